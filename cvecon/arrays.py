@@ -1,0 +1,64 @@
+"""Array types, and the few operations on rows that every layer needs."""
+
+from collections.abc import Iterator
+from dataclasses import fields, replace
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Rows: TypeAlias = Array | slice
+Record = TypeVar("Record")
+
+ALL = slice(None)
+
+
+def chunks(count: int, width: int, cells: int = 2**18) -> Iterator[slice]:
+    """Cut `count` items of `width` numbers each into runs that stay in the cache."""
+    step = max(1, cells // max(1, width))
+    return (slice(start, min(start + step, count)) for start in range(0, count, step))
+
+
+def scale_rows(values: Array, scale: Array | None) -> Array:
+    """Multiply each row by its own number. `None` stands for ones."""
+    return values if scale is None else (values.T * scale).T
+
+
+def group_sums(codes: Array, values: Array, count: int) -> Array:
+    """Sum the rows of a vector or matrix within each of `count` groups."""
+    if values.ndim == 1:
+        return np.bincount(codes, values, count)
+    sums = np.empty((values.shape[1], count))
+    for total, column in zip(sums, values.T, strict=True):
+        total[:] = np.bincount(codes, column, count)
+    return sums.T
+
+
+def group_means(codes: Array, values: Array, weights: Array | None) -> Array:
+    """Weighted mean of each group. A code that no row has gets zero."""
+    mass = np.bincount(codes, weights)
+    sums = group_sums(codes, scale_rows(values, weights), len(mass))
+    return scale_rows(sums, 1 / np.where(mass > 0, mass, 1))
+
+
+def demean(codes: Array, values: Array, weights: Array | None) -> Array:
+    """Subtract from each row the weighted mean of its group."""
+    means = group_means(codes, values, weights).T
+    return values - np.ascontiguousarray(means).take(codes, axis=-1).T
+
+
+def renumber(codes: Array) -> Array:
+    """Close the holes in non-negative integer codes, keeping their order."""
+    return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
+
+
+def take_rows(record: Record, rows: Rows, **changes: Any) -> Record:
+    """Copy a dataclass, slicing each array field that `changes` does not replace."""
+    sliced = {
+        field.name: value[rows]
+        for field in fields(record)  # type: ignore[arg-type]
+        if field.name not in changes
+        and isinstance(value := getattr(record, field.name), np.ndarray)
+    }
+    return replace(record, **sliced, **changes)  # type: ignore[type-var]

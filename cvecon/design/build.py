@@ -1,0 +1,268 @@
+"""Frame and formula to Design. Missing values and bad input are handled here, once."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from cvecon.arrays import ALL, Array, Rows
+from cvecon.design.design import Design, OwnLag
+from cvecon.design.expression import Expression, Learning
+from cvecon.design.factor import Factor, evaluate_factor, make_factor
+from cvecon.design.formula import Formula, Term
+from cvecon.design.regressors import Regressors
+from cvecon.design.scope import Scope, canonical
+from cvecon.design.source import Column, Source, is_missing, is_numeric, numbers, sorted_codes
+from cvecon.design.timeline import Timeline
+from cvecon.errors import FormulaError
+
+
+@dataclass(frozen=True)
+class Request:
+    """What an entry point asks to be read."""
+
+    formula: Formula
+    source: Source
+    names: Mapping[str, Any]
+    per_row: Mapping[str, Any] = field(default_factory=dict)  # weights, groups, folds, ...
+    timeline: Timeline | None = None
+    horizon: int = 1
+    # Adds an autoregression's lags and trends to the scope, and returns their column names.
+    generate: Callable[[Scope, Mapping[str, Expression]], list[str]] | None = None
+
+
+def build_design(request: Request) -> Design:
+    formula, source, timeline = request.formula, request.source, request.timeline
+    scope = Scope(source, request.names, timeline, request.horizon)
+    expressions = {}
+    for code in formula.origins:
+        with _blaming(formula, code):
+            expressions[code] = scope.bind(code, literal=formula.origins[code] is None)
+    generated = request.generate(scope, expressions) if request.generate else []
+    expressions |= {name: scope.column_expression(name) for name in generated}
+    terms = _with_generated(formula.terms, generated)
+    side = {
+        option: source.per_row(value, option)
+        for option, value in request.per_row.items()
+        if value is not None
+    }
+
+    observed, complete, zero_weight = _complete_rows(scope, expressions, side)
+    rows, factors = _evaluate(formula, scope, expressions, complete)
+    count = len(next(iter(factors.values())).values)
+    _check_no_leak(formula, scope, expressions, rows)
+    y, classes = _outcome([factors[name] for name in formula.outcomes])
+
+    kept = {name: factors[name] for term in terms + formula.instruments for name in term}
+    instruments = {name for term in formula.instruments for name in term}
+    kept |= {name: replace(kept[name], values=kept[name].values.copy()) for name in instruments}
+    inputs = {name for code in kept for name in expressions[code].inputs.values()}
+    own_lags = _own_lags(formula, scope, terms)
+    lagged = {code for code in kept if scope.lags.keys() & expressions[code].inputs.values()}
+    design = Design(
+        formula.text,
+        formula.outcomes,
+        y,
+        Regressors(terms, kept, count).detached(),
+        source.index.copy(),
+        (np.arange(len(source)) if source.order is None else source.order)[rows],
+        classes,
+        formula.endogenous,
+        formula.instruments,
+        depth=max(scope.lags.values(), default=0),
+        own_lags=own_lags,
+        other_lags=tuple(
+            ":".join(term)
+            for term in terms
+            if lagged.intersection(term) and term not in [(lag.column,) for lag in own_lags]
+        ),
+        lost_to_lags=int(observed.sum() - complete.sum()),
+        zero_weight=zero_weight,
+        predicts_new_data=inputs <= source.names,
+        assumed_known=tuple(sorted(inputs - set(scope.lags) - set(generated))),
+        **_side_fields(side, rows, source),
+    )
+    return design if timeline is None else _placed(design, timeline, rows, observed)
+
+
+@contextmanager
+def _blaming(formula: Formula, code: str) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:
+        message = str(error) if isinstance(error, ValueError | NameError) else repr(error)
+        raise FormulaError(f"In the term {code}: {message}", formula.origins.get(code)) from error
+
+
+def _with_generated(terms: tuple[Term, ...], generated: list[str]) -> tuple[Term, ...]:
+    intercept = [term for term in terms if not term]
+    return tuple(dict.fromkeys([*intercept, *((name,) for name in generated), *terms]))
+
+
+def _own_lags(formula: Formula, scope: Scope, terms: tuple[Term, ...]) -> tuple[OwnLag, ...]:
+    """The terms that are plain lags of an outcome."""
+    if not scope.lags:
+        return ()
+    outcomes, found = [canonical(code) for code in formula.outcomes], []
+    for name in (term[0] for term in terms if len(term) == 1):
+        column = name if name in scope.lags else canonical(name)
+        if scope.lag_of.get(column) in outcomes:
+            found.append(OwnLag(name, outcomes.index(scope.lag_of[column]), scope.lags[column]))
+    return tuple(found)
+
+
+def _complete_rows(
+    scope: Scope, expressions: Mapping[str, Expression], side: Mapping[str, Column]
+) -> tuple[Array, Array, int]:
+    """Rows with their own values, those that also have their lags, and the zero weights."""
+    source, timeline = scope.source, scope.timeline
+    observed = np.ones(len(source), dtype=bool) if timeline is None else timeline.placed
+    has_lags = np.ones(len(source), dtype=bool)
+    for name in {name for expression in expressions.values() for name in expression.required}:
+        mask = has_lags if name in scope.lags else observed
+        mask &= ~is_missing(scope.columns[name])
+    for column in side.values():
+        observed &= ~is_missing(column)
+    zero_weight = 0
+    if "weights" in side:
+        zero = observed & (numbers(side["weights"], ALL, "weights") == 0)
+        observed, zero_weight = observed & ~zero, int(zero.sum())
+    return observed, observed & has_lags, zero_weight
+
+
+def _evaluate(
+    formula: Formula, scope: Scope, expressions: Mapping[str, Expression], complete: Array
+) -> tuple[Rows, dict[str, Factor]]:
+    """Evaluate each factor on the complete rows, again if a term itself made values missing."""
+    count = int(complete.sum())
+    if count < 2:
+        empty = [name for name, column in scope.columns.items() if is_missing(column).all()]
+        cause = f" {empty[0]} has no values." if empty and len(complete) else ""
+        raise ValueError(f"Only {count} of {len(complete):,} rows are complete.{cause}")
+    rows: Rows = ALL if count == len(complete) else np.flatnonzero(complete)
+    columns = scope.columns if rows is ALL else {k: v[rows] for k, v in scope.columns.items()}
+
+    def refuse(what: str, bad: Array) -> None:
+        where = scope.source.describe(np.flatnonzero(complete)[bad.reshape(count, -1).any(axis=1)])
+        raise ValueError(f"{what} in {where}. Drop those rows, or change the term.")
+
+    factors, lost = {}, np.zeros(count, dtype=bool)
+    for code, expression in expressions.items():
+        with _blaming(formula, code):
+            if expression.stateful:  # one bad input would spoil every row
+                for value in expression.prepare(columns).values():
+                    if np.ndim(value) and len(value) == count and is_numeric(np.asarray(value)):
+                        bad = ~np.isfinite(np.asarray(value))
+                        if bad.any() and not expression.makes_missing:
+                            refuse("its input is not finite", bad)
+            factor = factors[code] = evaluate_factor(code, expression, columns, count)
+            if factor.categorical:
+                lost |= factor.values < 0
+            elif not np.isfinite(factor.values).all():
+                missing = np.isnan(factor.values)
+                if np.isinf(factor.values).any():
+                    refuse("the value is infinite", np.isinf(factor.values))
+                if not expression.makes_missing:
+                    refuse("the value is not a number, as for the log of a negative,", missing)
+                lost |= missing.any(axis=1)
+    if not lost.any():
+        return rows, factors
+    remaining = complete.copy()
+    remaining[np.flatnonzero(complete)[lost]] = False
+    return _evaluate(formula, scope, expressions, remaining)
+
+
+def _check_no_leak(
+    formula: Formula, scope: Scope, expressions: Mapping[str, Expression], rows: Rows
+) -> None:
+    """Refuse a regressor that depends on the outcomes of other rows."""
+    outcome = {name for code in formula.outcomes for name in expressions[code].inputs.values()}
+    outcome = {root for name in outcome for root in scope.made_from.get(name, [name])}
+    outcome -= set(scope.lags)
+    for code in {name for term in formula.terms + formula.instruments for name in term}:
+        expression = expressions[code]
+        inputs = set(expression.inputs.values())
+        shifted = any(scope.made_from.get(name, set()) & outcome for name in inputs)
+        if shifted or (inputs & outcome and _depends_on_other_rows(expression, scope, rows)):
+            raise FormulaError(
+                f"The term {code} reads the outcomes of other rows, which would leak held-out "
+                "outcomes into the fit. Use lag() for earlier values, or C() for group means.",
+                formula.origins[code],
+            )
+
+
+def _depends_on_other_rows(expression: Expression, scope: Scope, rows: Rows) -> bool:
+    columns = {name: scope.columns[name][rows] for name in expression.inputs.values()}
+    count = len(next(iter(columns.values())))
+    learning = Learning(count)
+
+    def values(part: Array, learn: Any) -> Array:
+        prepared = expression.prepare({name: column[part] for name, column in columns.items()})
+        factor = make_factor("", expression.run(prepared, learn), len(part))
+        return (
+            np.array(list(map(str, factor.levels)))[factor.values]
+            if factor.levels
+            else factor.values
+        )
+
+    whole = values(np.arange(count), learning)
+    for part in np.array_split(np.random.default_rng(0).permutation(count), 2):
+        half = values(part, learning.replay())
+        same = (
+            np.allclose(half, whole[part], rtol=1e-10, atol=0)
+            if is_numeric(half)
+            else (half == whole[part]).all()
+        )
+        if not same:
+            return True
+    return False
+
+
+def _outcome(factors: list[Factor]) -> tuple[Array, tuple[Any, ...] | None]:
+    if len(factors) == 1 and factors[0].categorical:
+        return factors[0].values.astype(float), factors[0].levels
+    for factor in factors:
+        if factor.categorical:
+            raise TypeError(f"The outcome {factor.name} must be numeric.")
+    y = np.hstack([factor.values for factor in factors])
+    return (y[:, 0] if y.shape[1] == 1 else y), None
+
+
+def _side_fields(side: Mapping[str, Column], rows: Rows, source: Source) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for option, column in side.items():
+        if option in ("groups", "strata", "folds"):
+            fields[option], labels = sorted_codes(column[rows])
+            if option == "folds":
+                fields["fold_names"] = labels
+            continue
+        values = numbers(column, rows, option)
+        bad = np.isinf(values) if option == "offset" else np.isinf(values) | (values <= 0)
+        if bad.any():
+            need = {"offset": "finite", "weights": "finite and not negative"}.get(
+                option, "positive"
+            )
+            where = source.describe(np.arange(len(source))[rows][bad])
+            raise ValueError(f"{option} must be {need}, but is {values[bad][0]} in {where}.")
+        if option == "weights":
+            fields["weights"] = values / values.mean()
+        else:
+            shift = np.log(values) if option == "exposure" else values
+            fields["offset"] = fields.get("offset", 0) + shift
+    return fields
+
+
+def _placed(design: Design, timeline: Timeline, rows: Rows, observed: Array) -> Design:
+    seen = np.bincount(timeline.rank[observed], minlength=len(timeline.calendar.periods)) > 0
+    return replace(
+        design,
+        calendar=replace(timeline.calendar, observed=np.flatnonzero(seen)),
+        dated=timeline.dated,
+        rank=timeline.rank[rows],
+        entity=None if timeline.entity is None else timeline.entity[rows],
+        entities=timeline.entities,
+    )

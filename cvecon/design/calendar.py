@@ -1,0 +1,184 @@
+"""Reads a time column: the order of its periods, and where periods are missing."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cvecon.arrays import Array
+from cvecon.design.source import Column, Text, unsorted_codes
+
+LONGEST_HOLIDAY = 5  # working days; a longer closure is a gap
+
+_YEAR_FIRST = re.compile(r"\d{4}[-/.]\d{1,2}([-/.]\d{1,2}([ T].*)?)?")
+_PERIOD_TEXT = re.compile(r"(\d{4})[-: ]?([QM])(\d{1,2})", re.IGNORECASE)
+
+
+@dataclass(frozen=True, eq=False)
+class Calendar:
+    periods: pd.Index  # distinct and sorted
+    steps: Array  # each period's place on a regular grid; a jump is a gap
+    regular: bool = True
+    season: int | None = None
+    note: str | None = None
+    observed: Any = None  # ranks of the periods that have data, before lagging
+
+    def count_upto(self, date: Any) -> int:
+        """How many periods come no later than `date`."""
+        try:
+            if isinstance(self.periods, pd.PeriodIndex):
+                date = pd.Period(_last_moment(date), self.periods.freq)
+            elif isinstance(self.periods, pd.DatetimeIndex):
+                date = _last_moment(date)
+                date = date if date.tz else date.tz_localize(self.periods.tz)
+            else:
+                date = float(date)
+            return int(np.sum(self.periods <= date))
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"first_origin={date!r} cannot be compared with times such as "
+                f"{self.periods[0]!r}. Give it in the form of the time column."
+            ) from error
+
+
+def _last_moment(date: Any) -> pd.Timestamp:
+    """The end of a year, quarter or month that is named as a whole."""
+    if isinstance(date, int | np.integer):
+        date = str(date)
+    return pd.Period(date).end_time if isinstance(date, str | pd.Period) else pd.Timestamp(date)
+
+
+def read_time(column: Column, name: str) -> tuple[Array, Calendar]:
+    """Each row's rank among the periods (-1 if missing), and their calendar."""
+    codes, labels = unsorted_codes(column)
+    if not len(labels):
+        raise ValueError(f"The time column {name!r} has no values.")
+    ordered = isinstance(column, pd.Categorical) and not isinstance(column, Text) and column.ordered
+    try:
+        times = _parse(labels, name)
+    except ValueError:
+        if not ordered:
+            raise
+        times = pd.Index(column.categories.get_indexer(labels))
+    ranks, periods = pd.factorize(times, sort=True)
+    return np.append(ranks, -1)[codes], _calendar(periods)
+
+
+def _parse(labels: pd.Index, name: str) -> pd.Index:
+    labels = pd.Index(labels.tolist()) if labels.dtype == object else labels
+    if labels.inferred_type in ("date", "datetime"):
+        return pd.DatetimeIndex(pd.to_datetime(labels))
+    if labels.dtype.kind in "fiuMm" or isinstance(labels, pd.PeriodIndex):
+        return labels
+    text = [str(label).strip() for label in labels]
+    if all(re.fullmatch(r"-?\d+", label) for label in text):
+        return pd.Index([int(label) for label in text])
+    parts = [match for label in text if (match := _PERIOD_TEXT.fullmatch(label))]
+    if len(parts) == len(text) and len({match[2].upper() for match in parts}) == 1:
+        unit = parts[0][2].upper()
+        joint = "Q" if unit == "Q" else "-"
+        return pd.PeriodIndex([f"{match[1]}{joint}{match[3]}" for match in parts], freq=unit)
+    unclear = [label for label in text if not _YEAR_FIRST.fullmatch(label)]
+    if unclear:
+        raise ValueError(
+            f"The time column {name!r} holds {unclear[0]!r}, which is ambiguous or not a date. "
+            "Convert it with pd.to_datetime(..., format=...), or use ISO text such as 2001-03-31."
+        )
+    zoned = any(re.search(r":\d\d.*(Z|[-+]\d\d:?\d\d)$", label) for label in text)
+    return pd.DatetimeIndex(pd.to_datetime(text, format="ISO8601", utc=zoned))
+
+
+def _calendar(periods: pd.Index) -> Calendar:
+    if len(periods) < 2:
+        return Calendar(periods, np.zeros(len(periods), dtype=int))
+    if isinstance(periods, pd.PeriodIndex):
+        return _date_calendar(periods, periods.to_timestamp())
+    if isinstance(periods, pd.DatetimeIndex):
+        return _date_calendar(periods, periods)
+    values = periods.to_numpy()
+    if values.dtype.kind == "m":
+        return _grid(periods, values.view(np.int64))
+    if (values == np.round(values)).all():
+        return _integer_calendar(periods, values.astype(np.int64))
+    return _rounded(periods, np.diff(values), per_cycle=1)
+
+
+def _integer_calendar(periods: pd.Index, values: Array) -> Calendar:
+    """Counters and years, or dates packed as 19591, 195901 or 19590131."""
+    if values[0] >= 16000101 and values[-1] <= 22001231:
+        dates = pd.DatetimeIndex(
+            pd.to_datetime(values.astype(str), format="%Y%m%d", errors="coerce")
+        )
+        if not dates.hasnans:
+            return _date_calendar(periods, dates)
+    for base, per_year in ((10, 4), (100, 4), (100, 12)):
+        year, part = np.divmod(values, base)
+        if ((year >= 1600) & (year <= 2200) & (part >= 1) & (part <= per_year)).all():
+            return _grid(periods, year * per_year + part, per_year)
+    return _grid(periods, values)
+
+
+def _date_calendar(periods: pd.Index, dates: pd.DatetimeIndex) -> Calendar:
+    local = dates.tz_localize(None).to_numpy()
+    days = local.astype("datetime64[D]")
+    months, day_numbers = days.astype("datetime64[M]").view(np.int64), days.view(np.int64)
+    spacing = np.diff(day_numbers)
+    if np.diff(months).all() and np.median(spacing) > 28:
+        if np.median(spacing) > 360:
+            return _rounded(periods, spacing / 365.25, per_cycle=None)
+        return _grid(periods, months, 12)
+    if spacing.all():
+        if np.median(spacing) >= 7:
+            return _rounded(periods, spacing / 7, per_cycle=52)
+        return _daily(periods, days)
+    instants = dates.asi8
+    if np.ptp(np.diff(instants)) == 0 or not spacing.any():
+        tick = dates[1] - dates[0]
+        return _grid(periods, instants, pd.Timedelta(days=1) // tick, unit=np.diff(instants).min())
+    # Opening hours: the grid is the times of day that occur, on the days that occur.
+    distinct_days, day = np.unique(days, return_inverse=True)
+    times_of_day, slot = np.unique(local - days, return_inverse=True)
+    if len(times_of_day) == pd.Timedelta(days=1) // pd.Timedelta(np.diff(times_of_day).min()):
+        return _grid(periods, instants, len(times_of_day), unit=np.diff(instants).min())
+    steps = _daily(periods, distinct_days).steps[day] * len(times_of_day) + slot
+    return Calendar(periods, steps, _mostly_adjacent(steps), len(times_of_day))
+
+
+def _daily(periods: pd.Index, days: Array) -> Calendar:
+    weekday = (days.view(np.int64) + 3) % 7
+    counts = np.bincount(weekday, minlength=7)
+    open_days = counts > 0
+    if open_days.all() or len(days) < 7:
+        return _grid(periods, days.view(np.int64), 7)
+    jumps = np.busday_count(days[:-1], days[1:], weekmask=open_days.tolist())
+    holidays = (jumps > 1) & (jumps <= LONGEST_HOLIDAY + 1)
+    note = (
+        f"Dates follow a working-day calendar; {holidays.sum():,} breaks of up to "
+        f"{LONGEST_HOLIDAY} working days count as holidays, not gaps."
+    )
+    steps = np.append(0, np.cumsum(np.where(holidays, 1, jumps)))
+    return Calendar(periods, steps, True, int(open_days.sum()), note if holidays.any() else None)
+
+
+def _grid(periods: pd.Index, ticks: Array, per_cycle: int | None = None, unit: int = 1) -> Calendar:
+    step = int(np.gcd.reduce(np.diff(ticks)))
+    steps = (ticks - ticks[0]) // step
+    season = None if per_cycle is None else per_cycle * int(unit) // step
+    return Calendar(periods, steps, _mostly_adjacent(steps), season if season != 1 else None)
+
+
+def _rounded(periods: pd.Index, spacing: Array, per_cycle: int | None) -> Calendar:
+    """Spacings that are only near multiples of one step: 1990.083, or a Friday moved by a day."""
+    typical = np.quantile(spacing, 0.25, method="lower")
+    unit = float(np.mean(spacing[np.abs(spacing / typical - 1) < 0.4]))
+    jumps = np.round(spacing / unit).astype(np.int64)
+    steps = np.append(0, np.cumsum(np.maximum(jumps, 1)))
+    season = None if per_cycle is None else round(per_cycle / unit)
+    regular = bool(jumps.all()) and _mostly_adjacent(steps)
+    return Calendar(periods, steps, regular, season if season and season > 1 else None)
+
+
+def _mostly_adjacent(steps: Array) -> bool:
+    return bool(np.mean(np.diff(steps) == 1) >= 1 / 3)

@@ -1,0 +1,168 @@
+"""A model's complete rows: bound at the call, and in time order if there is one."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from cvecon.arrays import Array, renumber, take_rows
+from cvecon.design.calendar import Calendar
+from cvecon.design.formula import Term
+from cvecon.design.regressors import Regressors
+from cvecon.design.sample import Sample
+
+
+class OwnLag(NamedTuple):
+    column: str
+    equation: int
+    periods: int
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    formula: str
+    outcomes: tuple[str, ...]
+    y: Array
+    regressors: Regressors
+    source_index: pd.Index
+    position: Array  # of each row in the caller's frame
+    classes: tuple[Any, ...] | None = None  # the outcome's levels, if y holds their codes
+    endogenous: tuple[Term, ...] = ()
+    instruments: tuple[Term, ...] = ()
+    weights: Array | None = None
+    offset: Array | None = None
+    auxiliary: Array | None = None
+    groups: Array | None = None
+    strata: Array | None = None
+    folds: Array | None = None
+    fold_names: pd.Index | None = None
+    training: Array | None = None  # rows by folds, if a splitter leaves out more than it tests
+    calendar: Calendar | None = None
+    dated: bool = False
+    rank: Array | None = None  # of each row's period in the calendar
+    entity: Array | None = None
+    entities: pd.Index | None = None
+    depth: int = 0  # how far back the lags reach
+    own_lags: tuple[OwnLag, ...] = ()
+    other_lags: tuple[str, ...] = ()  # terms that use lags in any other way
+    lost_to_lags: int = 0
+    zero_weight: int = 0
+    predicts_new_data: bool = False  # every input is a column of the frame
+    assumed_known: tuple[str, ...] = ()  # same-period predictors of a forecast
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def outcome(self) -> str:
+        return ", ".join(self.outcomes)
+
+    @property
+    def index(self) -> pd.Index:
+        return self.source_index[self.position]
+
+    @property
+    def step(self) -> Array | None:
+        return None if self.calendar is None else self.calendar.steps[self.rank]
+
+    @cached_property
+    def time_keys(self) -> pd.Index:
+        """What makes a dated row the same row in another model's design."""
+        assert self.calendar is not None
+        times = self.calendar.periods[self.rank]
+        if self.entities is None:
+            return times
+        return pd.MultiIndex.from_arrays([self.entities[self.entity], times])
+
+    @cached_property
+    def label_keys(self) -> pd.Index:
+        """The same for any row: its index label, and which repeat of that label it is."""
+        if self.source_index.is_unique:
+            return self.index
+        labels = self.source_index.to_flat_index()
+        occurrence = pd.Series(0, index=labels).groupby(level=0, dropna=False).cumcount()
+        return pd.MultiIndex.from_arrays([labels, occurrence.to_numpy()])[self.position]
+
+    def take(self, rows: Array) -> "Design":
+        taken = take_rows(self, rows, regressors=self.regressors.take(rows))
+        return replace(
+            taken,
+            weights=None if taken.weights is None else taken.weights / taken.weights.mean(),
+            groups=None if taken.groups is None else renumber(taken.groups),
+        )
+
+    def with_terms(self, terms: tuple[Term, ...]) -> "Design":
+        return replace(self, regressors=self.regressors.with_terms(terms))
+
+    def learned_on(self, train: Array) -> "Design":
+        return replace(self, regressors=self.regressors.learned_on(train))
+
+    def with_classes(self) -> "Design":
+        """The same, with a numeric outcome read as categories."""
+        if self.classes is not None:
+            return self
+        classes, codes = np.unique(self.y, return_inverse=True)
+        return replace(self, y=codes.astype(float), classes=tuple(classes.tolist()))
+
+    @cached_property
+    def sample(self) -> Sample:
+        coded = self.regressors.coded
+        sample = Sample(
+            self.y,
+            coded.X,
+            coded.names,
+            self.weights,
+            self.offset,
+            auxiliary=self.auxiliary,
+            entity=self.entity,
+            step=self.step,
+            classes=None if self.classes is None else len(self.classes),
+        )
+        if not self.instruments:
+            return sample
+        endogenous = self._columns(self.regressors, self._endogenous_terms)
+        both = self.instrument_design
+        excluded = both.coded.X.columns(self._columns(both, self.instruments))
+        return replace(sample, endogenous=tuple(endogenous), instruments=excluded)
+
+    @property
+    def _endogenous_terms(self) -> tuple[Term, ...]:
+        """With the margins of the endogenous terms that a reduced model spells out."""
+        marked = [set(term) for term in self.endogenous]
+        exogenous = {name for term in self.instruments for name in term}
+        tainted = {name for term in marked if len(term) == 1 for name in term} - exogenous
+        return tuple(t for t in self.regressors.terms if set(t) in marked or tainted & set(t))
+
+    @cached_property
+    def instrument_design(self) -> Regressors:
+        """Instruments are coded beside the exogenous terms, which decide their contrasts."""
+        exogenous = [t for t in self.regressors.terms if t not in self._endogenous_terms]
+        return self.regressors.with_terms(tuple(dict.fromkeys([*exogenous, *self.instruments])))
+
+    @property
+    def instrument_names(self) -> list[str]:
+        both = self.instrument_design
+        return [both.coded.names[column] for column in self._columns(both, self.instruments)]
+
+    @staticmethod
+    def _columns(regressors: Regressors, terms: tuple[Term, ...]) -> Array:
+        chosen = np.zeros(regressors.coded.X.width, dtype=bool)
+        for term in terms:
+            chosen[regressors.coded.columns[term]] = True
+        return np.flatnonzero(chosen)
+
+    def separable_cells(self) -> tuple[Array, ...]:
+        """Codes for each term made only of categories and 0/1 columns."""
+
+        def discrete(name: str) -> bool:
+            values = self.regressors.factors[name].values
+            if values.ndim == 1:
+                return True
+            if values.shape[1] > 1 or values[0, 0] not in (0, 1):
+                return False
+            return bool(((values == 0) | (values == 1)).all())
+
+        terms = [t for t in self.regressors.hierarchy if t and all(map(discrete, t))]
+        return tuple(map(self.regressors.cell_codes, terms))

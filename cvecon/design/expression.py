@@ -1,0 +1,88 @@
+"""One factor's code, with its names bound, ready to run on any rows."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from types import CodeType
+from typing import Any
+
+import numpy as np
+from patsy import bs, cc, cr
+
+from cvecon.arrays import Array
+from cvecon.design.source import Column, as_pandas
+
+LEARN = "_learn_"
+_BOUNDED = [spline.__patsy_stateful_transform__ for spline in (bs, cr, cc)]
+
+
+@dataclass(frozen=True, eq=False)
+class Expression:
+    """Code in which each per-row input is a placeholder, and each other name a constant.
+
+    If it calls a stateful transform, the `prelude` holds the parts that learn nothing. They run
+    once, at the call, so that only the transforms are run again on each training fold.
+    """
+
+    code: CodeType | None  # None for a bare column
+    inputs: Mapping[str, str]  # placeholder -> the column's name
+    constants: Mapping[str, Any] = field(default_factory=dict)
+    prelude: Mapping[str, CodeType] = field(default_factory=dict)
+    stateful: bool = False
+    required: frozenset[str] = frozenset()  # columns whose missing values drop the row
+    makes_missing: bool = False  # the code may produce NaN on purpose
+    centred: str | None = None  # "shift" or "scale" if the code is only center() or standardize()
+    declares: str | None = None  # the column, if the code is only C(column, ...)
+
+    def prepare(self, columns: Mapping[str, Column]) -> dict[str, Any]:
+        """The values that `run` needs."""
+        values = {slot: as_pandas(columns[name]) for slot, name in self.inputs.items()}
+        for slot, code in self.prelude.items():
+            values[slot] = self._evaluate(code, values, None)
+        return values
+
+    def run(self, values: Mapping[str, Any], learn: Callable[[Any], Any] | None) -> Any:
+        if self.code is None:
+            return next(iter(values.values()))
+        return self._evaluate(self.code, values, learn)
+
+    def _evaluate(self, code: CodeType, values: Mapping[str, Any], learn: Any) -> Any:
+        with np.errstate(all="ignore"):  # non-finite results are reported with their rows
+            return eval(code, {**self.constants, **values, LEARN: learn})
+
+
+class Learning:
+    """Stands in for stateful transforms: learns on the training rows, applies to all."""
+
+    def __init__(self, count: int, train: Array | None = None) -> None:
+        self.count, self.train = count, train
+        self.learned: list[Any] = []
+
+    def __call__(self, function: Any) -> Callable[..., Any]:
+        kind = function.__patsy_stateful_transform__
+
+        def apply(*args: Any, **kwargs: Any) -> Any:
+            if kind in _BOUNDED:  # bounds from all rows, so that each held-out row is inside
+                knots = np.ravel(kwargs["knots"] if kwargs.get("knots") is not None else [])
+                reach = np.concatenate([np.ravel(args[0]), knots])
+                kwargs = {"lower_bound": reach.min(), "upper_bound": reach.max(), **kwargs}
+            transform = kind()
+            transform.memorize_chunk(*map(self._training_rows, args), **kwargs)
+            transform.memorize_finish()
+            self.learned.append((transform, kwargs))
+            return transform.transform(*args, **kwargs)
+
+        return apply
+
+    def _training_rows(self, value: Any) -> Any:
+        per_row = np.ndim(value) > 0 and len(value) == self.count
+        return np.asarray(value)[self.train] if per_row and self.train is not None else value
+
+    def replay(self) -> Callable[[Any], Callable[..., Any]]:
+        """Apply what was learned, in the same order, to other rows."""
+        remaining = iter(self.learned)
+
+        def apply(*args: Any, **_: Any) -> Any:
+            transform, kwargs = next(remaining)
+            return transform.transform(*args, **kwargs)
+
+        return lambda _: apply

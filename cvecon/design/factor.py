@@ -1,0 +1,138 @@
+"""The values of one factor of a formula: numeric columns, or coded categories."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from patsy.builtins import C
+
+from cvecon.arrays import Array, Rows
+from cvecon.design.expression import Expression, Learning
+from cvecon.design.source import (
+    Column,
+    Text,
+    check_not_numbers,
+    is_numeric,
+    plain,
+    sort_levels,
+    unsorted_codes,
+)
+from cvecon.errors import FitError
+from cvecon.limits import check_design_size
+
+_DECLARED = type(C([]))
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    name: str
+    values: Array  # rows by columns if numeric; codes (-1 if missing) if categorical
+    levels: tuple[Any, ...] | None = None
+    contrast: Any = None
+    expression: Expression | None = None
+    prepared: Mapping[str, Any] | None = None  # a stateful factor's inputs, to learn again
+
+    @property
+    def categorical(self) -> bool:
+        return self.levels is not None
+
+    @property
+    def has_margins(self) -> bool:
+        """Whether its dummies span a constant. A contrast given as a matrix need not."""
+        named = self.contrast is None or hasattr(self.contrast, "code_with_intercept")
+        return self.categorical and named
+
+    def take(self, rows: Rows) -> "Factor":
+        prepared = self.prepared and {
+            slot: _take_input(value, rows, len(self.values))
+            for slot, value in self.prepared.items()
+        }
+        return replace(self, values=self.values[rows], prepared=prepared)
+
+    def learned_on(self, train: Array | None) -> "Factor":
+        """All rows, with any stateful transform learned on the training rows alone."""
+        if self.expression is None or self.prepared is None:
+            return self
+        try:
+            output = self.expression.run(self.prepared, Learning(len(self.values), train))
+        except ValueError as error:
+            raise FitError(f"{self.name} cannot be learned: {error}") from error
+        factor = make_factor(self.name, output, len(self.values))
+        if not np.isfinite(factor.values).all():
+            raise FitError(f"{self.name} is not finite, as happens when its input does not vary.")
+        return replace(factor, expression=self.expression, prepared=self.prepared)
+
+    def on_new_data(self, data: Any) -> Any:
+        """The factor as patsy would evaluate it, for `full_fit.predict(new_data)`."""
+        if self.expression is None:
+            return data[self.name]
+        learning = Learning(len(self.values))
+        if self.prepared is not None:
+            self.expression.run(self.prepared, learning)
+        columns = {name: plain(data[name]) for name in self.expression.inputs.values()}
+        output = self.expression.run(self.expression.prepare(columns), learning.replay())
+        output = output.data if isinstance(output, _DECLARED) else output
+        index = getattr(data, "index", None)
+        if self.categorical:
+            return pd.Series(np.asarray(output, dtype=object), index=index, dtype=object)
+        return pd.DataFrame(np.asarray(output, dtype=float), index=index)
+
+
+def evaluate_factor(
+    name: str, expression: Expression, columns: Mapping[str, Column], count: int
+) -> Factor:
+    if expression.code is None:
+        return replace(make_factor(name, columns[name], count), expression=expression)
+    if expression.declares is not None:  # C(column): no need to spell the categories out again
+        prepared = dict.fromkeys(expression.inputs, columns[expression.declares])
+    else:
+        prepared = expression.prepare(columns)
+    try:
+        output = expression.run(prepared, Learning(count))
+    except Exception:
+        for column in expression.inputs.values():
+            check_not_numbers(columns[column], column)
+        raise
+    factor = make_factor(name, output, count)
+    return replace(
+        factor, expression=expression, prepared=prepared if expression.stateful else None
+    )
+
+
+def make_factor(name: str, output: Any, count: int) -> Factor:
+    declared = isinstance(output, _DECLARED)
+    contrast, levels = (output.contrast, output.levels) if declared else (None, None)
+    values = output.data if declared else output
+    if np.ndim(values) == 0 or len(values) != count:
+        raise ValueError(f"{name} must give one value for each of the {count:,} rows.")
+    if np.ndim(values) == 2 and not declared:
+        return Factor(name, np.asarray(values, dtype=float))
+    column = values if isinstance(values, Text) else plain(values)
+    if not declared:
+        if is_numeric(column) and column.dtype.kind != "b":
+            return Factor(name, np.asarray(column, dtype=float)[:, None])
+        check_not_numbers(column, name)
+        if not is_numeric(column) and not isinstance(column, pd.Categorical):
+            raise TypeError(
+                f"{name} holds dates. Turn them into numbers, write C({name}) for a dummy a "
+                "date, or pass them as time=."
+            )
+    codes, found = unsorted_codes(column)
+    check_design_size(count, len(found))
+    if levels is None and found.inferred_type == "boolean":
+        levels = (False, True)
+    if levels is None:
+        codes, found = sort_levels(column, codes, found)
+        return Factor(name, codes, tuple(found.tolist()), contrast)
+    place = pd.Index(list(levels)).get_indexer(found)
+    if (place < 0).any():
+        raise ValueError(f"{name} holds {found[place < 0][0]!r}, which is not among its levels.")
+    return Factor(name, np.append(place, -1)[codes], tuple(levels), contrast)
+
+
+def _take_input(value: Any, rows: Rows, count: int) -> Any:
+    if np.ndim(value) == 0 or len(value) != count:
+        return value
+    return value.iloc[rows].reset_index(drop=True) if hasattr(value, "iloc") else value[rows]

@@ -1,0 +1,71 @@
+"""The arrays that an estimator sees."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cvecon.arrays import Array, Rows, take_rows
+from cvecon.solvers.matrix import Matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Rows of a model's data, sliced together.
+
+    Attributes
+    ----------
+    y : ndarray
+        The outcome.
+    exog : ndarray
+        The formula's columns, with the intercept.
+    names : tuple of str
+        The name of each column.
+    weights : ndarray or None
+        The fit's weights. Only their ratios matter.
+    """
+
+    y: Array
+    X: Matrix
+    names: tuple[str, ...] = ()
+    weights: Array | None = None
+    offset: Array | None = None
+    endogenous: tuple[int, ...] = ()  # columns of X
+    instruments: Matrix | None = None  # the excluded ones
+    auxiliary: Array | None = None  # regressors of a second equation, such as zero inflation
+    entity: Array | None = None
+    step: Array | None = None  # place in time
+    cells: tuple[Array, ...] = ()  # codes of the levels that could separate an outcome
+    classes: int | None = None  # how many values a categorical outcome has
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @cached_property
+    def exog(self) -> Array:
+        return self.X.toarray()
+
+    @property
+    def intercept(self) -> int | None:
+        return self.names.index("Intercept") if "Intercept" in self.names else None
+
+    @property
+    def slopes(self) -> Array:
+        """The columns other than the intercept."""
+        return np.flatnonzero([name != "Intercept" for name in self.names])
+
+    @property
+    def unit_weights(self) -> Array:
+        """Weights with mean one."""
+        return np.ones(len(self)) if self.weights is None else self.weights / self.weights.mean()
+
+    def take(self, rows: Rows) -> "Sample":
+        if isinstance(rows, slice) and rows == slice(None):
+            return self
+        return take_rows(
+            self,
+            rows,
+            X=self.X.take(rows),
+            instruments=self.instruments and self.instruments.take(rows),
+            cells=tuple(codes[rows] for codes in self.cells),
+        )

@@ -1,0 +1,90 @@
+"""Random folds of rows or of whole groups, and folds that the user gives."""
+
+import copy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cvecon.arrays import Array, group_means, renumber
+from cvecon.design.design import Design
+from cvecon.splits.splits import Splits, from_labels
+
+
+def random_folds(design: Design, k: int | str, rng: np.random.Generator) -> Splits:
+    groups, strata = design.groups, design.strata
+    units = len(design) if groups is None else int(groups.max()) + 1
+    folds = units if k == "loo" else int(k)
+    if not 2 <= folds <= units:
+        noun = "rows" if groups is None else "groups"
+        raise ValueError(f"k={k!r} needs more than the {units} {noun} there are. Use a smaller k.")
+    labels = (np.arange(units) % folds).astype(np.min_scalar_type(-folds - 1))
+    if strata is not None:
+        key = strata if groups is None else group_means(groups, strata.astype(float), None)
+        shuffled = rng.permutation(units)
+        labels[shuffled[np.argsort(key[shuffled], kind="stable")]] = labels.copy()
+    elif k != "loo":
+        rng.shuffle(labels)
+    return from_labels(labels if groups is None else labels[groups])
+
+
+def given_folds(design: Design) -> Splits:
+    assert design.folds is not None and design.fold_names is not None
+    used = np.flatnonzero(np.bincount(design.folds))
+    if len(used) < 2:
+        label = design.fold_names[used[0]]
+        raise ValueError(f"folds has the single label {label!r}. It needs at least two.")
+    if design.groups is not None:
+        fold_of_group = np.zeros(design.groups.max() + 1, dtype=int)
+        fold_of_group[design.groups] = design.folds
+        split = np.flatnonzero(fold_of_group[design.groups] != design.folds)
+        if len(split):
+            raise ValueError(
+                f"folds split a group: the group or individual of row {design.index[split[0]]} "
+                "is in more than one fold. Give each group one fold, or leave folds out."
+            )
+    training = None if design.training is None else design.training[:, used]
+    return from_labels(renumber(design.folds), design.fold_names[used], training)
+
+
+def is_splitter(folds: Any) -> bool:
+    return hasattr(folds, "split") and not isinstance(folds, str | bytes | pd.Series)
+
+
+def with_splitter(design: Design, splitter: Any, seed: int) -> Design:
+    """Run a scikit-learn splitter on the complete rows, and record its folds."""
+    count = len(design)
+    if getattr(splitter, "shuffle", False) and getattr(splitter, "random_state", 0) is None:
+        splitter = _seeded(splitter, seed)
+    y = design.y if design.strata is None else design.strata
+    test_fold = getattr(splitter, "test_fold", None)
+    if test_fold is not None and len(test_fold) == len(design.source_index):
+        splitter = type(splitter)(np.asarray(test_fold)[design.position])
+    labels, tested, narrower = np.zeros(count, dtype=int), np.zeros(count, dtype=int), {}
+    for fold, (train, test) in enumerate(splitter.split(np.zeros((count, 1)), y, design.groups)):
+        if np.max(test) >= count or np.isin(test, train).any():
+            raise ValueError(f"The splitter's fold {fold} tests rows that it trains on or lacks.")
+        labels[test] = fold
+        np.add.at(tested, test, 1)
+        if len(train) + len(test) < count:
+            narrower[fold] = train
+    if (tested != 1).any():
+        raise ValueError(
+            f"A splitter must test each row once, but {splitter!r} leaves {np.sum(tested == 0):,} "
+            f"rows untested and tests {np.sum(tested > 1):,} more than once. Use repeats= for "
+            "repeated K-fold, or time= with scheme='rolling' for forecasts."
+        )
+    names = pd.RangeIndex(labels.max() + 1)
+    training: Array | None = None
+    if narrower:
+        training = labels[:, None] != names.to_numpy()
+        for fold, train in narrower.items():
+            training[:, fold] = np.isin(np.arange(count), train)
+    return replace(design, folds=labels, fold_names=names, training=training)
+
+
+def _seeded(splitter: Any, seed: int) -> Any:
+    seeded = copy.copy(splitter)
+    seeded.random_state = seed
+    return seeded
