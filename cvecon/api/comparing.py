@@ -1,0 +1,71 @@
+"""The entry point that compares several results."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from cvecon.results.comparison import ModelComparison
+from cvecon.results.cv import CVResults
+
+
+def compare(
+    results: Mapping[Any, CVResults] | Sequence[CVResults],
+    *,
+    baseline: Any = None,
+    p_adjust: str = "holm",
+) -> ModelComparison:
+    """Rank models, test their differences, and find the model confidence set.
+
+    Models with different rows or generated folds are run again on the common ones.
+
+    Parameters
+    ----------
+    results : dict or list of CVResults
+        A list's models are named by their formulas, and their estimators where those differ.
+    baseline : name, optional
+        Show differences from this model, and errors relative to it. The default is the best.
+    p_adjust : str
+        `"holm"`, `"bonferroni"` or `"none"`.
+
+    Examples
+    --------
+    >>> import cvecon
+    >>> from linearmodels.datasets import card
+    >>> wages = card.load()
+    >>> short, long = "lwage ~ educ", "lwage ~ educ + exper + expersq"
+    >>> models = {"short": cvecon.cv_ols(short, wages), "long": cvecon.cv_ols(long, wages)}
+    >>> cvecon.compare(models).confidence_set()
+    ['long']
+    """
+    if not isinstance(results, Mapping | list | tuple):
+        raise TypeError(f"results must be a dict or a list, not {type(results).__name__}.")
+    values = list(results.values() if isinstance(results, Mapping) else results)
+    for value in values:
+        if not isinstance(value, CVResults):
+            raise TypeError(
+                f"Each result must be a CVResults, not {type(value).__name__}. See cv_fitted."
+            )
+    if len(values) < 2:
+        raise ValueError(f"compare needs at least two results, but got {len(values)}.")
+    named = (
+        results if isinstance(results, Mapping) else dict(zip(_names(values), values, strict=True))
+    )
+    if isinstance(baseline, CVResults):
+        baseline = next((name for name, value in named.items() if value is baseline), baseline)
+    return ModelComparison(named, baseline, p_adjust)
+
+
+def _names(results: list[CVResults]) -> list[str]:
+    problems = [each._run.problem for each in results]
+    estimators, formulas = (
+        [p.estimator.name for p in problems],
+        [p.design.formula for p in problems],
+    )
+    if len(set(estimators)) == 1:
+        names = formulas
+    elif len(set(formulas)) == 1:
+        names = estimators
+    else:
+        names = [f"{name}: {formula}" for name, formula in zip(estimators, formulas, strict=True)]
+    counts = Counter(names)
+    return [name + f" ({place})" * (counts[name] > 1) for place, name in enumerate(names, 1)]

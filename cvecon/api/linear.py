@@ -1,0 +1,182 @@
+"""Entry points for linear predictors."""
+
+from typing import Any
+
+import numpy as np
+
+from cvecon.api.common import cross_validate, read_call
+from cvecon.design.formula import parse_formula
+from cvecon.errors import check_choice, check_flag, check_fraction, check_non_negative
+from cvecon.estimators.base import Estimator
+from cvecon.estimators.iv import IV, METHODS
+from cvecon.estimators.ols import OLS
+from cvecon.estimators.quantile import Quantile
+from cvecon.estimators.ridge import Ridge
+from cvecon.estimators.smearing import Smearing, logged_variable
+from cvecon.estimators.svr import SVR
+from cvecon.results.cv import CVResults
+
+
+def cv_ols(
+    formula: str, data: Any, k: int | str = 5, *, retransform: str | None = None, **options: Any
+) -> CVResults:
+    """Cross-validate ordinary or weighted least squares.
+
+    The result estimates the expected out-of-sample loss of OLS trained on a sample of this size.
+    Its standard error builds on Theorem 3.2 of Li (2023).
+
+    Parameters
+    ----------
+    formula : str
+        A patsy formula. It sees the data's columns and the caller's names.
+    data : DataFrame
+        A pandas or polars frame. Rows with a missing value in a column that is used are dropped.
+    k : int or "loo"
+        The number of folds.
+    retransform : "duan", optional
+        Score a model of `np.log(y)` on `y`, with Duan's smearing factor from each training fold.
+    **options
+        See `Options`.
+
+    Examples
+    --------
+    >>> import cvecon, statsmodels.api as sm
+    >>> engel = sm.datasets.engel.load_pandas().data
+    >>> result = cvecon.cv_ols("foodexp ~ income", engel, k="loo")
+    >>> round(result.cv_error), result.nobs
+    (15135, 235)
+    """
+    call = read_call(k, options)
+    estimator: Estimator = OLS()
+    if retransform is not None:
+        check_choice("retransform", retransform, ["duan"])
+        estimator = Smearing(logged_variable(parse_formula(formula).outcomes[0])[0])
+    return cross_validate(call, formula, data, estimator)
+
+
+def cv_quantreg(
+    formula: str, data: Any, k: int | str = 5, *, q: float = 0.5, **options: Any
+) -> CVResults:
+    """Cross-validate linear quantile regression, by default under the check loss.
+
+    Each fit is the exact optimum. Where several fits are optimal, the one with the smallest sum
+    of squared residuals is taken, which depends on neither row order nor coding.
+
+    Parameters
+    ----------
+    q : float
+        The quantile, strictly between 0 and 1. The other arguments are those of `cv_ols`.
+
+    Examples
+    --------
+    >>> import cvecon, statsmodels.api as sm
+    >>> engel = sm.datasets.engel.load_pandas().data
+    >>> result = cvecon.cv_quantreg("foodexp ~ income", engel, q=0.9)
+    >>> result.full_fit.params.round(3).tolist()
+    [67.351, 0.686]
+    """
+    return cross_validate(read_call(k, options), formula, data, Quantile(check_fraction("q", q)))
+
+
+def cv_ridge(
+    formula: str,
+    data: Any,
+    k: int | str = 5,
+    *,
+    penalty: Any,
+    standardize: bool = True,
+    **options: Any,
+) -> CVResults:
+    """Cross-validate ridge regression: mean squared error + `penalty` x the squared slopes.
+
+    The intercept is not penalised. scikit-learn's `alpha` is `penalty` times the training rows.
+
+    Parameters
+    ----------
+    penalty : float or sequence of float
+        A sequence is tuned by leave-one-out inside each training fold.
+    standardize : bool
+        Penalise the slopes of columns standardised in each training fold.
+
+    Examples
+    --------
+    >>> import cvecon, statsmodels.api as sm
+    >>> engel = sm.datasets.engel.load_pandas().data
+    >>> cvecon.cv_ridge("foodexp ~ income", engel, penalty=[0.01, 0.1, 1]).full_fit.penalty
+    0.1
+    """
+    call = read_call(k, options)
+    penalties = [check_non_negative("penalty", each) for each in np.ravel(penalty).tolist()]
+    if not penalties:
+        raise ValueError("penalty is empty. Give a number, or a sequence to choose from.")
+    ridge = Ridge(penalties, check_flag("standardize", standardize))
+    return cross_validate(call, formula, data, ridge if any(penalties) else OLS())
+
+
+def cv_svr(
+    formula: str,
+    data: Any,
+    k: int | str = 5,
+    *,
+    penalty: float,
+    epsilon: float,
+    q: float = 0.5,
+    standardize: bool = False,
+    **options: Any,
+) -> CVResults:
+    """Cross-validate linear support vector regression, by default under the check loss.
+
+    It minimises the mean of max(check loss - `epsilon`, 0) + `penalty` x the squared slopes. The
+    intercept is not penalised.
+
+    Parameters
+    ----------
+    penalty, epsilon : float
+        Not negative. With both zero this is quantile regression.
+    q : float
+        The quantile of the check loss.
+    standardize : bool
+        Penalise the slopes of columns standardised in each training fold.
+
+    Examples
+    --------
+    >>> import cvecon, statsmodels.api as sm
+    >>> engel = sm.datasets.engel.load_pandas().data
+    >>> cvecon.cv_svr("foodexp ~ income", engel, penalty=0.1, epsilon=5).nobs
+    235
+    """
+    call = read_call(k, options)
+    penalty, epsilon = (
+        check_non_negative("penalty", penalty),
+        check_non_negative("epsilon", epsilon),
+    )
+    svr = SVR(penalty, epsilon, check_fraction("q", q), check_flag("standardize", standardize))
+    return cross_validate(call, formula, data, svr)
+
+
+def cv_iv(
+    formula: str, data: Any, k: int | str = 5, *, estimator: str = "2sls", **options: Any
+) -> CVResults:
+    """Cross-validate an instrumental-variables estimator.
+
+    It does not minimise the prediction error, so its estimation error moves the CV error at first
+    order, and the usual standard error fails. The influence functions used here hold even if the
+    instruments are invalid.
+
+    Parameters
+    ----------
+    formula : str
+        As in linearmodels, `"y ~ w + [x ~ z]"`, but with an implicit intercept.
+    estimator : str
+        `"2sls"`, `"liml"`, or `"gmm"` (two-step, heteroskedasticity-robust weights).
+
+    Examples
+    --------
+    >>> import cvecon
+    >>> from linearmodels.datasets import card
+    >>> result = cvecon.cv_iv("lwage ~ exper + black + [educ ~ nearc4]", card.load())
+    >>> result.bse > 3 * result.std_error("wald")
+    True
+    """
+    iv = IV(check_choice("estimator", estimator, METHODS))
+    return cross_validate(read_call(k, options), formula, data, iv)

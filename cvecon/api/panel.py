@@ -1,0 +1,171 @@
+"""The entry point for panels."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cvecon.api.common import Call, make_problem, read_call
+from cvecon.arrays import renumber
+from cvecon.design.build import Request, build_design
+from cvecon.design.design import Design
+from cvecon.design.formula import Formula, parse_formula
+from cvecon.design.source import Source
+from cvecon.design.timeline import sort_by_time
+from cvecon.engine.problem import Problem
+from cvecon.engine.run import Run
+from cvecon.errors import FitError, check_choice
+from cvecon.estimators.fixed_effects import FirstDifferences, FixedEffects
+from cvecon.estimators.panel import TARGETS, Between, Panel, Pooled
+from cvecon.estimators.random_effects import RandomEffects
+from cvecon.results.cv import CVResults
+from cvecon.splits.plan import Plan, make_plan
+
+_EFFECTS = {"EntityEffects": "entity", "FixedEffects": "entity", "TimeEffects": "time"}
+_MODELS = {"pooled": Pooled, "re": RandomEffects, "fd": FirstDifferences, "between": Between}
+
+
+def cv_panel(
+    formula: str,
+    data: Any,
+    k: int | str = 5,
+    *,
+    entity: Any = None,
+    time: Any = None,
+    model: str = "pooled",
+    target: str = "level",
+    **options: Any,
+) -> CVResults:
+    """Cross-validate a panel model by individual, with a clustered standard error.
+
+    Parameters
+    ----------
+    formula : str
+        It may hold `lag(x, j)`, which stays inside individuals, and `EntityEffects` or
+        `TimeEffects`.
+    entity, time : column, optional
+        The individual and the period. The default is an (entity, time) MultiIndex.
+    model : str
+        `"pooled"`, `"fe"`, `"twoway"`, `"re"`, `"fd"` or `"between"`.
+    target : str
+        What is predicted. `"level"` is a new individual's outcome. `"within"` is a new
+        individual's deviations from its own mean. `"future"` is the later periods of known
+        individuals, by rolling origin.
+    **options
+        See `Options`. `groups` may name a coarser level, such as the state of each firm.
+
+    Examples
+    --------
+    >>> import cvecon
+    >>> from linearmodels.datasets import wage_panel
+    >>> result = cvecon.cv_panel(
+    ...     "lwage ~ exper + expersq + married + union",
+    ...     wage_panel.load(), entity="nr", time="year", model="fe", target="within",
+    ... )
+    >>> round(result.cv_error, 3)
+    0.108
+    """
+    call, parsed = read_call(k, options), parse_formula(formula)
+    check_choice("model", model, ("fe", "twoway", *_MODELS))
+    check_choice("target", target, TARGETS)
+    effects = {_EFFECTS[term[0]] for term in parsed.terms if len(term) == 1 and term[0] in _EFFECTS}
+    if effects and model not in ("pooled", "fe", "twoway"):
+        raise ValueError(f"model={model!r} cannot have EntityEffects or TimeEffects. Drop one.")
+    effects |= {"fe": {"entity"}, "twoway": {"entity", "time"}}.get(model, set())
+    parsed = replace(
+        parsed,
+        terms=tuple(term for term in parsed.terms if not (len(term) == 1 and term[0] in _EFFECTS)),
+        origins={code: origin for code, origin in parsed.origins.items() if code not in _EFFECTS},
+    )
+    settings = (target, call.options.weighted_loss)
+    estimator = (
+        FixedEffects(*settings, "entity" in effects, "time" in effects)
+        if effects
+        else _MODELS[model](*settings)
+    )
+    return CVResults(Run(panel_problem(call, parsed, data, estimator, entity, time)))
+
+
+def panel_problem(
+    call: Call, formula: Formula, data: Any, estimator: Panel, entity: Any, time: Any
+) -> Problem:
+    source = Source(data)
+    if isinstance(source.index, pd.MultiIndex) and source.index.nlevels == 2:
+        first, second = (source.index.get_level_values(level) for level in (0, 1))
+        if time is None and (entity is None or (isinstance(entity, str) and entity == first.name)):
+            time = second
+        entity = first if entity is None else entity
+    if entity is None:
+        raise ValueError("cv_panel needs entity=, or a frame with an (entity, time) MultiIndex.")
+    by_time = getattr(estimator, "by_time", False)
+    if time is None and (
+        by_time or estimator.target == "future" or isinstance(estimator, FirstDifferences)
+    ):
+        raise ValueError(f"{estimator.name} with target={estimator.target!r} needs time=.")
+    plan, timeline = _plan(call, estimator.target), sort_by_time(source, time, entity)
+    if isinstance(estimator, FirstDifferences):
+        timeline.require_regular("First differences")
+    design = _grouped(build_design(Request(formula, source, call.names, call.per_row(), timeline)))
+    if estimator.target == "future" and (by_time or _has_period_dummies(design)):
+        raise ValueError(
+            "A future period's own effect is unknown, so a model with time effects cannot predict "
+            "target='future'. Use model='fe' with a trend, or another target."
+        )
+    problem = make_problem(call, design, estimator, plan)
+    return _noting_unseen_periods(problem) if by_time else problem
+
+
+def _plan(call: Call, target: str) -> Plan:
+    options = call.options
+    if target == "future":
+        if options.folds is not None or options.scheme not in (None, "rolling"):
+            raise ValueError(
+                "target='future' always uses rolling origin, so it takes no folds or other scheme."
+            )
+        return make_plan(call.k, replace(options, scheme="rolling"), serial=True)
+    for name in ("scheme", "gap", "initial", "first_origin", "window"):
+        if getattr(options, name) not in (None, "kfold"):
+            raise ValueError(
+                f"target={target!r} holds out whole individuals, so {name} has no effect. For "
+                "splits over time, use target='future'."
+            )
+    return make_plan(call.k, options, serial=False)
+
+
+def _grouped(design: Design) -> Design:
+    assert design.entity is not None and design.entities is not None
+    if design.groups is None:
+        return replace(design, groups=renumber(design.entity))
+    moves = np.flatnonzero((np.diff(design.groups) != 0) & (np.diff(design.entity) == 0))
+    if len(moves):
+        raise ValueError(
+            f"Individual {design.entities[design.entity[moves[0]]]} is in more than one group. "
+            "groups must be a coarser level that holds whole individuals."
+        )
+    return design
+
+
+def _has_period_dummies(design: Design) -> bool:
+    assert design.rank is not None
+    periods, first_row, period = np.unique(design.rank, return_index=True, return_inverse=True)
+    return any(
+        len(factor.levels or ()) == len(periods)
+        and (factor.values[first_row][period] == factor.values).all()
+        for factor in design.regressors.used
+    )
+
+
+def _noting_unseen_periods(problem: Problem) -> Problem:
+    design = problem.design
+    assert design.rank is not None
+    unseen = np.any([splits.unseen(design.rank) for splits in problem.plan.splits(design)], axis=0)
+    if not unseen.any():
+        return problem
+    if problem.unseen == "raise":
+        raise FitError(
+            f"No training individual is observed in the period of row {design.index[unseen][0]}, "
+            "so its time effect is not identified. Drop that period, or use unseen='reduce'."
+        )
+    note = f"Rows in a period that their training fold lacks, given the mean time effect: {unseen.sum():,}."
+    return replace(problem, notes=(note,))

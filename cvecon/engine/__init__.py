@@ -1,0 +1,1 @@
+"""Runs an estimator over splits and scores it."""

@@ -1,0 +1,99 @@
+"""One estimator with one set of terms: its full fit, and its fits on training folds."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from cvecon.arrays import ALL, Array
+from cvecon.design.formula import Term
+from cvecon.design.sample import Sample
+from cvecon.engine.problem import Problem
+from cvecon.errors import FitError
+from cvecon.estimators.base import FoldPredictions
+from cvecon.estimators.linearization import Linearization
+from cvecon.splits.splits import Splits
+
+
+@contextmanager
+def fitting(where: str) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:
+        cause = error if isinstance(error, FitError) else f"{type(error).__name__}: {error}"
+        raise FitError(f"The fit {where} failed: {cause}") from error
+
+
+class Model:
+    def __init__(self, problem: Problem, terms: tuple[Term, ...] | None = None) -> None:
+        self.problem, self.estimator = problem, problem.estimator
+        self.design = problem.design if terms is None else problem.design.with_terms(terms)
+
+    @cached_property
+    def sample(self) -> Sample:
+        return self.estimator.prepare(self.design)
+
+    @cached_property
+    def fit(self) -> Any:
+        sample = self.sample
+        with fitting("on all rows"):
+            return self._fit_plainly(sample)
+
+    @cached_property
+    def linearization(self) -> Linearization | None:
+        fit = self.fit
+        with fitting("of the influence function"):
+            return self.estimator.linearize(fit, self.sample)
+
+    def fitted(self) -> Array:
+        return self.estimator.predict_rows(self.fit, self.sample, ALL)
+
+    def fit_fold(self, splits: Splits, fold: int, warm: bool = False) -> tuple[Any, Sample]:
+        """A fold's fit, and all rows as that fold codes them."""
+        train, sample = np.flatnonzero(splits.trains(fold)), self.sample
+        with fitting(f"for fold {splits.name(fold)}"):
+            if not self.problem.fixed_design:
+                sample = self.estimator.prepare(self.design.learned_on(train))
+            elif warm and self.problem.engine == "auto":
+                return self.estimator.fit_fold(sample.take(train), self.fit), sample
+            return self._fit_plainly(sample.take(train)), sample
+
+    def predict_folds(self, splits: Splits, everywhere: bool, rows: Array) -> FoldPredictions:
+        """Predictions of every row by every fold, or only the held-out ones of `rows`."""
+        found = None
+        if self.problem.engine == "auto" and self.problem.fixed_design:
+            found = self.estimator.fast_folds(self.fit, self.sample, splits, everywhere)
+        pending = np.arange(len(splits)) if found is None else found.pending
+        if not everywhere and len(pending):
+            pending = np.intersect1d(pending, splits.fold_of_row[rows])
+        task = partial(self._predict_fold, splits, everywhere)
+        outputs = self.problem.workers.map(task, pending.tolist(), "Folds")
+        for fold, (predicted, coef) in zip(pending, outputs, strict=True):
+            found = found or self._empty(splits, everywhere, predicted, coef)
+            found.values[fold if everywhere else splits.test(fold)] = predicted
+            if found.coefs is not None and coef is not None:
+                found.coefs[fold] = coef
+        assert found is not None
+        return found
+
+    def _fit_plainly(self, sample: Sample) -> Any:
+        plain = self.problem.engine == "refit"
+        return self.estimator.refit(sample) if plain else self.estimator.fit(sample)
+
+    def _predict_fold(self, splits: Splits, everywhere: bool, fold: int) -> tuple[Array, Any]:
+        fit, sample = self.fit_fold(splits, fold, warm=True)
+        rows = ALL if everywhere else splits.test(fold)
+        with fitting(f"for fold {splits.name(fold)}"):
+            predicted = np.asarray(self.estimator.predict_rows(fit, sample, rows), dtype=float)
+            if predicted.ndim == 0 or len(predicted) != len(sample.y[rows]):
+                raise FitError("predict must return one value for each row.")
+        return predicted, fit.coef if self.estimator.linear and sample is self.sample else None
+
+    def _empty(self, splits: Splits, everywhere: bool, like: Array, coef: Any) -> FoldPredictions:
+        shape = (len(splits),) * everywhere + (len(self.design), *like.shape[1:])
+        coefs = None if coef is None else np.full((len(splits), *coef.shape), np.nan)
+        return FoldPredictions(np.full(shape, np.nan), np.empty(0), coefs)

@@ -1,0 +1,78 @@
+"""Finds out whether one model nests in another, and the weights of the nested test."""
+
+import numpy as np
+from scipy.linalg import eigh
+
+from cvecon.arrays import Array, scale_rows
+from cvecon.engine.run import Run
+from cvecon.estimators.linearization import Linearization
+from cvecon.inference.evaluation import Evaluation
+from cvecon.inference.nested import NestedTest
+from cvecon.solvers.matrix import Matrix
+
+# The region in which simulation shows the nested test's size.
+MOST_EXTRA = 50
+UNITS_PER_PARAMETER = 10
+FEWEST_UNITS = 50
+
+
+def nested_test(first: Run, second: Run, difference: Evaluation) -> NestedTest | None:
+    """None if the models are not nested, or are outside the region where the test holds."""
+    if not _same_estimator(first, second) or difference.correction is None or difference.bse == 0:
+        return None
+    linear = [run.models.main.linearization for run in (first, second)]
+    assert linear[0] is not None and linear[1] is not None
+    smaller_first = linear[0].X.width < linear[1].X.width
+    small, large = (linear[0], linear[1]) if smaller_first else (linear[1], linear[0])
+    extra, units = large.X.width - small.X.width, int(first.dependence.units.max()) + 1
+    enough = units >= max(FEWEST_UNITS, UNITS_PER_PARAMETER * large.X.width)
+    if not (0 < extra <= MOST_EXTRA and enough):
+        return None
+    rng = np.random.default_rng(0)  # any directions give the same answer
+    probe = _directions(small, 1, rng)
+    if np.linalg.norm(_residual(probe, large)) > 1e-6 * np.linalg.norm(probe):
+        return None
+
+    added, count = _residual(_directions(large, extra, rng), small), len(large.X)
+    scores = first.dependence.covariance(added.T * large.residual)
+    weights = eigh(scores, Matrix(added).gram(large.curvature), eigvals_only=True) / count
+    weights *= 0.5 if first.problem.loss.name == "log" else 1
+    # In-sample residuals are too small, and training folds estimate worse than the whole sample.
+    folds = len(first.splits[0])
+    training = units * (folds - 1) / folds
+    weights *= units / (units - large.X.width) * training / (training - large.X.width)
+    if not weights[-1] > 0:
+        return None
+    return NestedTest(
+        difference.adjusted if smaller_first else -difference.adjusted,
+        difference.bse,
+        tuple(np.maximum(weights, 0).tolist()),
+        folds,
+        len(first.splits),
+        difference.first_order_variance,
+        smaller_first,
+    )
+
+
+def _same_estimator(first: Run, second: Run) -> bool:
+    """Both minimise the loss that is scored, in the same way."""
+    a, b = first.problem, second.problem
+    objective = a.estimator.objective(a.loss)
+    if objective is None or objective != b.estimator.objective(b.loss):
+        return False
+    if first.reduced or second.reduced or not first.splits[0].complementary:
+        return False
+    if any(p.design.weights is not None and not p.weighted_loss for p in (a, b)):
+        return False
+    return np.array_equal(*(0 if p.design.offset is None else p.design.offset for p in (a, b)))
+
+
+def _directions(linear: Linearization, count: int, rng: np.random.Generator) -> Array:
+    """Random combinations of the columns, with no direction too faint to see."""
+    root = np.linalg.cholesky(linear.bread)
+    return linear.X.dot(root @ rng.standard_normal((len(root), count)))
+
+
+def _residual(columns: Array, on: Linearization) -> Array:
+    moments = on.X.tdot(scale_rows(columns, on.curvature)) / len(columns)
+    return columns - on.X.dot(on.bread @ moments)

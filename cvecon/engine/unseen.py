@@ -1,0 +1,87 @@
+"""Chooses the terms for rows that their training fold cannot identify.
+
+Such a row is predicted by the model without the terms responsible. Lower orders are kept first,
+and terms are dropped from the hierarchical form, so the contrast coding does not matter.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from cvecon.arrays import Array
+from cvecon.design.formula import Term
+from cvecon.design.regressors import Regressors
+from cvecon.engine.model import Model
+from cvecon.errors import FitError
+from cvecon.splits.splits import Splits
+
+Terms = tuple[Term, ...]
+
+
+def undetermined(predicted: Array) -> Array:
+    return np.isnan(predicted if predicted.ndim == 1 else predicted[:, -1])
+
+
+def by_empty_cells(regressors: Regressors, splits: Splits, scored: Array) -> dict[Terms, Array]:
+    """Rows whose level or cell is missing from their training fold. This needs no fit."""
+    terms, empty = regressors.hierarchy, {}
+    cells = [tuple(n for n in term if regressors.factors[n].has_margins) for term in terms]
+    for cell in dict.fromkeys(filter(None, cells)):
+        unseen = splits.unseen(regressors.cell_codes(cell)) & scored
+        if unseen.any():
+            empty[cell] = unseen
+    if not empty:
+        return {}
+    flags = np.array(list(empty.values())).T
+    rows = np.flatnonzero(flags.any(axis=1))
+    patterns, which = np.unique(flags[rows], axis=0, return_inverse=True)
+    found = {}
+    for index, pattern in enumerate(patterns):
+        lacking = {cell for cell, flag in zip(empty, pattern, strict=True) if flag}
+        kept = tuple(term for term, cell in zip(terms, cells, strict=True) if cell not in lacking)
+        found[kept] = rows[which.ravel() == index]
+    return found
+
+
+def by_trial(
+    model: Model, model_with: Callable[[Terms], Model], splits: Splits, fold: int, rows: Array
+) -> Iterator[tuple[Terms, Array]]:
+    """For rows predicted as NaN: add the suspect terms back while a row stays identified."""
+    regressors = model.design.regressors
+    terms = regressors.hierarchy
+    suspects = _suspects(model_with(terms), splits, fold)
+
+    def closed(chosen: set[Term]) -> Terms:
+        present = set(map(frozenset, chosen))
+        return tuple(t for t in terms if present.issuperset(map(frozenset, regressors.margins(t))))
+
+    branches = [(set(terms) - set(suspects), rows)]
+    for term in suspects:
+        grown = []
+        for chosen, members in branches:
+            trial = model_with(closed(chosen | {term}))
+            fit, sample = trial.fit_fold(splits, fold)
+            lost = undetermined(trial.estimator.predict_rows(fit, sample, members))
+            grown += [(chosen | {term}, members[~lost]), (chosen, members[lost])]
+        branches = [branch for branch in grown if len(branch[1])]
+    for chosen, members in branches:
+        if len(closed(chosen)) == len(terms):
+            raise _no_prediction(model, splits, fold, members)
+        yield closed(chosen), members
+
+
+def _suspects(model: Model, splits: Splits, fold: int) -> list[Term]:
+    fit, sample = model.fit_fold(splits, fold)
+    if getattr(fit, "span", None) is None:
+        return []
+    names = set(np.array(sample.names)[fit.span.involved()])
+    coded = model.design.regressors.coded
+    terms = model.design.regressors.terms
+    return [term for term in terms if term and names & set(coded.names[coded.columns[term]])]
+
+
+def _no_prediction(model: Model, splits: Splits, fold: int, rows: Array) -> FitError:
+    return FitError(
+        f"The fit for fold {splits.name(fold)} predicts NaN for row {model.design.index[rows[0]]}, "
+        "and leaving out terms does not help. Check that the model is defined for that row."
+    )

@@ -1,0 +1,270 @@
+"""Maximum likelihood, for any model class with statsmodels' `loglikeobs` and `score_obs`."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.linalg import block_diag, null_space
+
+from cvecon import losses
+from cvecon.arrays import Array, Rows, scale_rows
+from cvecon.design.design import Design
+from cvecon.design.sample import Sample
+from cvecon.errors import FitError
+from cvecon.estimators.base import Estimator
+from cvecon.estimators.index import span_of
+from cvecon.estimators.linearization import Linearization
+from cvecon.estimators.separation import unseparated, with_cells
+from cvecon.solvers.matrix import Matrix
+from cvecon.solvers.smooth import hessian_from, jacobian, minimise, natural_steps, scaled_inverse
+from cvecon.solvers.span import Span
+
+_KINDS = {
+    "MNLogit": "multinomial",
+    "OrderedModel": "ordered",
+    "BinaryModel": "binary",
+    "CountModel": "count",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class LikelihoodFit:
+    params: Array
+    steps: Array
+    hessian: Array | None
+    span: Span | None  # with `basis`, for a model that sees its columns only through an index
+    basis: Array | None
+
+
+class Likelihood:
+    """A statsmodels model with its parameters as one flat vector."""
+
+    def __init__(self, model: Any, weights: Array) -> None:
+        self.model, self.weights = model, weights / weights.sum()
+
+    def by_row(self, params: Array) -> Array:
+        with np.errstate(all="ignore"):
+            values = np.asarray(self.model.loglikeobs(params))
+        return values if values.ndim == 1 else values.sum(axis=1)
+
+    def value(self, params: Array) -> float:
+        return -float(self.weights @ self.by_row(params))
+
+    def scores(self, params: Array, steps: Array) -> Array:
+        # The generic class differentiates with steps that ignore the parameters' scale.
+        generic = type(self.model).score_obs.__qualname__.startswith("GenericLikelihoodModel")
+        if generic:
+            return jacobian(self.by_row, params, steps)
+        with np.errstate(all="ignore"):
+            return np.asarray(self.model.score_obs(params))
+
+    def gradient(self, steps: Array) -> Callable[[Array], Array]:
+        return lambda params: -self.weights @ self.scores(params, steps)
+
+
+class MLE(Estimator):
+    default_loss = "log"
+
+    def __init__(self, model_class: Any, predict: Any, information: str, start: Any = None) -> None:
+        base = getattr(model_class, "func", model_class)
+        if not (
+            isinstance(base, type) and hasattr(base, "loglikeobs") and hasattr(base, "score_obs")
+        ):
+            raise TypeError(
+                "model_class must be a statsmodels likelihood model with loglikeobs, such as "
+                f"NegativeBinomial or a GenericLikelihoodModel subclass, not {model_class!r}."
+            )
+        self.model_class, self.function, self.information = model_class, predict, information
+        self.start, self.name = start, f"Maximum likelihood ({base.__name__})"
+        self.kind = next((_KINDS[c.__name__] for c in base.__mro__ if c.__name__ in _KINDS), None)
+        self.predicts_classes = self.kind in ("multinomial", "ordered")
+        standard = base.__module__.startswith("statsmodels") and self.kind is not None
+        self.invariant = standard and predict is None and start is None
+        self.fixed_columns = not self.invariant
+        self.scores_likelihood = False
+
+    def read_outcome(self, design: Design) -> Design:
+        design = super().read_outcome(design)
+        return design.with_classes() if self.predicts_classes else design
+
+    def loss(self, name: str, design: Design) -> losses.Loss:
+        if name == "log" and not self.predicts_classes and self.kind != "binary":
+            return losses.Likelihood(signed=self.kind != "count")
+        return super().loss(name, design)
+
+    def bound_to(self, design: Design, loss: losses.Loss) -> Estimator:
+        bound = copy.copy(self)
+        bound.scores_likelihood = isinstance(loss, losses.Likelihood)
+        return bound
+
+    def prepare(self, design: Design) -> Sample:
+        return with_cells(design) if self.invariant else design.sample
+
+    def fit(self, sample: Sample) -> LikelihoodFit:
+        from cvecon.estimators.library import quietly
+
+        sample = self._usable(sample)
+        span, basis = self._basis(sample)
+        likelihood = self._likelihood(sample, basis)
+        with quietly():
+            first = likelihood.model.fit(
+                start_params=self.start, method="bfgs", maxiter=200, disp=0, skip_hessian=True
+            )
+        params = np.asarray(first.params).ravel("F")
+        if not np.isfinite(likelihood.value(params)):
+            raise FitError("the likelihood is not finite. Pass start=, or rescale the data.")
+        steps = natural_steps(likelihood.by_row, params)
+        gradient = likelihood.gradient(steps)
+        params = minimise(likelihood.value, gradient, params, steps)
+        return LikelihoodFit(params, steps, hessian_from(gradient, params, steps), span, basis)
+
+    def fit_fold(self, sample: Sample, full: LikelihoodFit) -> LikelihoodFit:
+        usable = self._usable(sample)
+        span = self._basis(usable)[0]
+        if span is not None and full.span is not None and span.rank < full.span.rank:
+            return self.fit(sample)
+        likelihood = self._likelihood(usable, full.basis)
+        gradient = likelihood.gradient(full.steps)
+        params = minimise(likelihood.value, gradient, full.params, full.steps, full.hessian)
+        return replace(full, params=params, hessian=None, span=span)
+
+    def predict(self, fit: LikelihoodFit, sample: Sample) -> Array:
+        likelihood = self._likelihood(sample, fit.basis)
+        predicted = self._point(likelihood.model, fit.params, sample)
+        if self.scores_likelihood:
+            loss = np.nan_to_num(-likelihood.by_row(fit.params), nan=np.inf, posinf=np.inf)
+            predicted = np.column_stack([predicted, loss])
+        if fit.span is not None:
+            predicted[fit.span.outside(self._columns(sample))] = np.nan
+        return predicted
+
+    def predict_rows(self, fit: LikelihoodFit, sample: Sample, rows: Rows) -> Array:
+        # On the held-out rows alone, a model would miscount the outcome's categories.
+        return self.predict(fit, sample)[rows]
+
+    def linearize(self, fit: LikelihoodFit, sample: Sample) -> Linearization:
+        assert fit.hessian is not None
+        likelihood = self._likelihood(sample, fit.basis)
+        scores, weights = likelihood.scores(fit.params, fit.steps), sample.unit_weights
+        if fit.span is not None:
+            weights = weights * ~fit.span.outside(self._columns(sample))
+        information = fit.hessian * weights.mean()
+        if self.information == "opg":
+            information = Matrix(scores).gram(weights) / len(sample)
+
+        def chain(slopes: Array) -> list[tuple[Matrix, Array]]:
+            if self.scores_likelihood:
+                return [(Matrix(scores), -slopes[:, -1])]
+
+            def along(params: Array) -> Array:
+                moved = self._point(likelihood.model, params, sample) * slopes
+                return moved if moved.ndim == 1 else moved.sum(axis=1)
+
+            return [(Matrix(jacobian(along, fit.params, fit.steps)), np.ones(len(sample)))]
+
+        return Linearization.from_chain(
+            scale_rows(scores, weights) @ scaled_inverse(information), chain
+        )
+
+    def result(self, fit: LikelihoodFit, design: Design) -> Any:
+        from cvecon.estimators import library
+
+        assert fit.hessian is not None
+        sample, (endog, exog) = design.sample, library.labelled(design)
+        if self.kind == "ordered":
+            exog = exog.iloc[:, sample.slopes]
+        with library.quietly():
+            model = self.model_class(endog, exog, **self._per_row(sample))
+        back = self._to_original(fit, model)
+        covariance = back @ scaled_inverse(fit.hessian) @ back.T / len(sample)
+        model = model if self.kind == "ordered" else library.with_formula(model, design)
+        return library.likelihood_result(model, back @ fit.params, covariance)
+
+    def log_likelihood(self, fit: LikelihoodFit, sample: Sample) -> float:
+        return float(self._likelihood(self._usable(sample), fit.basis).by_row(fit.params).sum())
+
+    def notes(self, fit: LikelihoodFit, design: Design) -> list[str]:
+        opg = "The influence term uses the outer product of scores, which assumes a true model."
+        return [opg] * (self.information == "opg")
+
+    def _to_original(self, fit: LikelihoodFit, model: Any) -> Array:
+        """The linear map from our parameters to those on the formula's own columns."""
+        if fit.basis is None or fit.span is None:
+            return np.eye(len(fit.params))
+        basis = fit.span.shortest(fit.basis)
+        if self.kind == "multinomial":
+            return np.kron(np.eye(len(fit.params) // basis.shape[1]), basis)
+        before = getattr(model, "k_inflate", 0)
+        after = len(fit.params) - before - basis.shape[1]
+        if self.kind != "ordered":
+            return block_diag(np.eye(before), basis, np.eye(after))
+        back = block_diag(basis[1:], np.eye(after))
+        back[len(basis) - 1, : basis.shape[1]] = -basis[0]  # the centring moves the first cut
+        return back
+
+    def _columns(self, sample: Sample) -> Matrix:
+        """An ordered model's cuts act as an intercept, whether or not the formula has one."""
+        if self.kind != "ordered" or sample.intercept is not None:
+            return sample.X
+        return Matrix(np.column_stack([np.ones(len(sample)), sample.exog]))
+
+    def _basis(self, sample: Sample) -> tuple[Span | None, Array | None]:
+        if not self.invariant:
+            return None, None
+        X = self._columns(sample)
+        span = span_of(replace(sample, X=X))
+        if self.kind != "ordered":
+            return span, span.whitening
+        return span, span.whitening @ null_space(X.tdot(sample.unit_weights)[None] @ span.whitening)
+
+    def _likelihood(self, sample: Sample, basis: Array | None) -> Likelihood:
+        from cvecon.estimators.library import quietly
+
+        exog = self._exog(sample) if basis is None else self._columns(sample).dot(basis)
+        options = self._per_row(sample)
+        if self.kind == "ordered":
+            exog = exog if exog.shape[1] else None
+        with quietly():
+            return Likelihood(self.model_class(sample.y, exog, **options), sample.unit_weights)
+
+    def _exog(self, sample: Sample) -> Any:
+        return sample.exog[:, sample.slopes] if self.kind == "ordered" else sample.exog
+
+    def _per_row(self, sample: Sample) -> dict[str, Array]:
+        arrays = {"offset": sample.offset, "exog_infl": sample.auxiliary}
+        return {name: values for name, values in arrays.items() if values is not None}
+
+    def _point(self, model: Any, params: Array, sample: Sample) -> Array:
+        if self.function is not None:
+            predicted = np.array(self.function(params.copy(), self._exog(sample)), dtype=float)
+        else:
+            shaped = (
+                params.reshape(model.K, -1, order="F") if self.kind == "multinomial" else params
+            )
+            try:
+                with np.errstate(all="ignore"):
+                    predicted = np.array(model.predict(shaped), dtype=float)
+            except NotImplementedError:
+                if self.scores_likelihood:
+                    return np.full(len(sample), np.nan)
+                raise FitError(
+                    "the model cannot predict. Pass predict=, or use loss='log'."
+                ) from None
+        return predicted[:, 1] if predicted.shape[1:] == (2,) else predicted
+
+    def _usable(self, sample: Sample) -> Sample:
+        y = sample.y
+        if self.predicts_classes and len(np.unique(y)) < (sample.classes or 0):
+            raise FitError(
+                "a category of the outcome is missing from the training rows. Use strata= with "
+                "the outcome, or merge rare categories."
+            )
+        needs = {
+            "multinomial": [y == value for value in range(sample.classes or 0)],
+            "ordered": [y > 0, y < y.max()],
+            "binary": [y > 0, y < 1],
+            "count": [y > 0],
+        }
+        return unseparated(sample, needs.get(self.kind or "", []))

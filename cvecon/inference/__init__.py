@@ -1,0 +1,1 @@
+"""Statistics of loss columns. Nothing here knows a model."""

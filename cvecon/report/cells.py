@@ -1,0 +1,59 @@
+"""The cells of a table. Numbers stay numbers until the table is rendered."""
+
+import math
+from dataclasses import dataclass
+from typing import TypeAlias
+
+STAR_LEVELS = (0.1, 0.05, 0.01)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A number with its standard error beneath it."""
+
+    value: float
+    std_error: float
+    pvalue: float | None = None
+
+    @property
+    def stars(self) -> str:
+        return "" if self.pvalue is None else "*" * sum(self.pvalue < cut for cut in STAR_LEVELS)
+
+
+@dataclass(frozen=True)
+class PValue:
+    value: float
+
+
+Cell: TypeAlias = str | float | tuple[float, float] | Estimate | PValue | None
+
+
+@dataclass(frozen=True)
+class Table:
+    """The first column holds labels."""
+
+    header: list[str]
+    rows: list[list[Cell]]
+
+
+def number(value: float, digits: int | None) -> str:
+    """`digits` decimals, or by default at least four significant figures."""
+    if digits is not None or value == 0 or not math.isfinite(value):
+        return f"{value:.{digits or 0}f}"
+    power = math.floor(math.log10(abs(value)))
+    return f"{value:.{max(3 - power, 0)}f}" if -5 < power < 9 else f"{value:.3e}"
+
+
+def lines_of(cell: Cell, digits: int | None, stars: bool) -> tuple[str, str]:
+    """A cell's text, and the text beneath it."""
+    if cell is None or isinstance(cell, str):
+        return cell or "", ""
+    if isinstance(cell, Estimate):
+        return number(
+            cell.value, digits
+        ) + cell.stars * stars, f"({number(cell.std_error, digits)})"
+    if isinstance(cell, PValue):
+        return "<0.001" if cell.value < 0.0005 else f"{cell.value:.3f}", ""
+    if isinstance(cell, tuple):
+        return f"[{number(cell[0], digits)}, {number(cell[1], digits)}]", ""
+    return number(cell, digits), ""

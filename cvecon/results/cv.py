@@ -1,0 +1,301 @@
+"""The result of one cross-validation."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cvecon.arrays import Array
+from cvecon.engine.align import align
+from cvecon.engine.run import Run
+from cvecon.errors import check_choice, check_fraction
+from cvecon.inference import intervals
+from cvecon.inference.evaluation import li_covariance, li_std_error, wald_std_error
+from cvecon.losses import Equations, Likelihood
+from cvecon.report import plots
+from cvecon.report.cells import Cell, Table
+from cvecon.report.summary import Summary
+from cvecon.results import describe
+from cvecon.results.diagnostics import TSDiagnostics, diagnose
+from cvecon.results.pair import PairComparison, compare_pair
+
+METHODS = {
+    "refined": (
+        "The refined SE and interval allow for estimation error, the overlap of training folds "
+        "and heavy tails."
+    ),
+    "li": "The SE and interval are those of Li's (2023) Theorem 3.2.",
+    "wald": "The plain Wald interval ignores estimation error and the overlap of training folds.",
+}
+
+
+class CVResults:
+    """A cross-validation error, with its standard error, interval and tests.
+
+    The estimand is the expected out-of-sample loss of the estimator trained on a sample of this
+    size, averaged over training samples (Li 2023).
+    """
+
+    def __init__(self, run: Run, full_fit: Any = None) -> None:
+        self._run, self._given_fit = run, full_fit
+
+    @property
+    def cv_error(self) -> float:
+        """The mean out-of-fold loss over all scored rows."""
+        return self._run.evaluation.error
+
+    @property
+    def adjusted(self) -> float:
+        """`cv_error` with Burman's correction for the smaller training sets, where it applies."""
+        return self._run.evaluation.adjusted
+
+    @property
+    def bse(self) -> float:
+        """The default (refined) standard error."""
+        return self._run.evaluation.bse
+
+    @property
+    def nobs(self) -> int:
+        """The number of scored rows."""
+        return int(self._run.scorer.scored.sum())
+
+    def std_error(self, method: str = "refined") -> float:
+        """The standard error by `"refined"`, `"li"` (Theorem 3.2) or `"wald"`."""
+        evaluation = self._run.evaluation
+        if check_choice("method", method, METHODS) == "li":
+            return li_std_error(evaluation, self._run.li_terms())
+        return evaluation.bse if method == "refined" else wald_std_error(evaluation)
+
+    def conf_int(self, alpha: float = 0.05, method: str = "refined") -> tuple[float, float]:
+        """The `(lower, upper)` interval for the expected loss, by a `std_error` method."""
+        check_fraction("alpha", alpha)
+        if method == "refined":
+            return intervals.refined(self._run.evaluation, self._loss_range, alpha)
+        return intervals.symmetric(self.cv_error, self.std_error(method), np.inf, alpha)
+
+    @property
+    def variance_components(self) -> pd.Series:
+        """Li's three terms and the second-order term, each times `nobs`.
+
+        Li's variance is `loss + estimation + 2 * covariance`.
+        """
+        evaluation = self._run.evaluation
+        parts = li_covariance(evaluation, self._run.in_sample)
+        values = [parts[0, 0], parts[1, 1], parts[0, 1], evaluation.second_order_variance]
+        return self.nobs * pd.Series(values, ["loss", "estimation", "covariance", "second_order"])
+
+    @property
+    def pointwise(self) -> pd.DataFrame:
+        """Each scored row's `fold`, `observed`, `predicted`, `loss` and `influence`.
+
+        `influence` is the row's first-order effect on the mean loss through the estimated
+        parameters, times the number of rows. With `repeats`, `fold` is the first repeat's.
+        """
+        run, design = self._run, self._run.problem.design
+        rows = np.flatnonzero(run.scorer.scored)
+        rows = rows[np.argsort(design.position[rows])]
+        columns = {
+            "fold": np.asarray(run.splits[0].name(run.splits[0].fold_of_row[rows].astype(int))),
+            **self._observed_and_predicted(rows),
+            "loss": run.evaluation.loss[rows],
+            "influence": run.evaluation.influence[rows],
+        }
+        return pd.DataFrame(columns, index=design.index[rows])
+
+    @cached_property
+    def full_fit(self) -> Any:
+        """The statsmodels or linearmodels result on all rows, or the fitted learner."""
+        if self._given_fit is not None:
+            return self._given_fit
+        model = self._run.models.main
+        return model.estimator.result(model.fit, model.design)
+
+    @cached_property
+    def equations(self) -> dict[str, "CVResults"]:
+        """For `cv_var`, each equation's own result, by its outcome's name."""
+        problem = self._run.problem
+        if not (isinstance(problem.loss, Equations) and problem.loss.shares.all()):
+            return {}
+        names = problem.design.outcomes
+        return {
+            name: CVResults(self._run.scored_by(Equations(problem.loss.loss, shares)))
+            for name, shares in zip(names, np.eye(len(names)), strict=True)
+        }
+
+    def to_frame(self, alpha: float = 0.05, method: str = "refined") -> pd.DataFrame:
+        """One tidy row, to store or to concatenate."""
+        problem, (lower, upper) = self._run.problem, self.conf_int(alpha, method)
+        row = {
+            "model": problem.estimator.name,
+            "formula": problem.design.formula,
+            "outcome": problem.outcome,
+            "loss": problem.loss.name,
+            "cv_error": self.cv_error,
+            "adjusted": self.adjusted,
+            "bse": self.std_error(method),
+            "lower": lower,
+            "upper": upper,
+            "alpha": alpha,
+            "method": method,
+            "nobs": self.nobs,
+            "k": len(self._run.splits[0]),
+            "seed": problem.plan.seed,
+        }
+        return pd.DataFrame([row])
+
+    def summary(
+        self, alpha: float = 0.05, method: str = "refined", *, digits: int | None = None
+    ) -> Summary:
+        """The printable table, with `as_text()`, `as_latex()` and `as_html()`."""
+        run, problem = self._run, self._run.problem
+        rows = [self._row("CV error", alpha, method)]
+        rows += [each._row(f"  {name}", alpha, method) for name, each in self.equations.items()]
+        notes = [describe.estimand(run), METHODS[method]]
+        if method == "refined" and self.adjusted != self.cv_error:
+            notes[-1] += " It is built around the adjusted error, which has Burman's correction."
+        if problem.loss.name == "squared" and problem.design.y.ndim == 1:
+            lower, upper = np.sqrt(np.maximum(self.conf_int(alpha, method), 0))
+            rows.append(["RMSE", np.sqrt(self.cv_error), None, None, lower, upper])
+            benchmark = run.benchmark_losses()
+            if method == "refined" and benchmark is not None:
+                value, lower, upper = intervals.r_squared(run.evaluation, benchmark, alpha)
+                rows.append(["Out-of-sample R2", value, None, None, lower, upper])
+        facts = [("Formula", problem.design.formula), ("Model", problem.estimator.name)]
+        facts += [*describe.shared_facts(run), ("Method", method)]
+        facts.insert(5, ("Rows Dropped", f"{describe.dropped_rows(run):,}"))
+        header = ["", "estimate", "adjusted", "std err", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+        notes += describe.model_notes(run)
+        return Summary("Cross-Validation Results", facts, Table(header, rows), notes, digits)
+
+    def compare(
+        self,
+        other: "CVResults",
+        *,
+        method: str = "auto",
+        alternative: str = "two-sided",
+        **settings: Any,
+    ) -> PairComparison:
+        """Test whether two models have the same expected loss.
+
+        Models with different rows or generated folds are run again on the common ones.
+
+        Parameters
+        ----------
+        other : CVResults
+            A model of the same outcome, under the same loss.
+        method : str
+            `"auto"` uses the `"nested"` test where it holds and the general `"refined"` test
+            elsewhere. `"normal"` is Li's Theorem 4.1, and `"subsampling"` her section 4.3.
+        alternative : str
+            `"two-sided"`, `"less"` (this model has the lower loss) or `"greater"`.
+        **settings
+            For subsampling: `draws=1000`, `size` (by default the square root of the number of
+            rows or groups), `replace=False`, `seed`, `n_jobs` and `progress`.
+        """
+        if not isinstance(other, CVResults):
+            raise TypeError(
+                f"other must be a CVResults, not {type(other).__name__}. See cv_fitted."
+            )
+        (first, second), notes = align({"The first model": self._run, "the second": other._run})
+        return compare_pair(first, second, method, alternative, notes, **settings)
+
+    def ts_diagnostics(self, lags: int | None = None) -> TSDiagnostics:
+        """Test the out-of-fold residuals for serial correlation up to `lags`, and size the bias."""
+        return diagnose(self._run, lags)
+
+    def plot(self, alpha: float = 0.05) -> Any:
+        """Observed against predicted, beside the intervals, as a matplotlib figure."""
+        figure, axes = plots.panels([["rows", "intervals"]], 9, 3.6)
+        problem, points = self._run.problem, self.pointwise
+        label = f"{problem.loss.name} loss"
+        if "predicted" in points and not self._many_classes and points["predicted"].notna().all():
+            rows = np.flatnonzero(self._run.scorer.scored)
+            observed, predicted = self._observed_and_predicted(rows).values()
+            plots.observed_against_predicted(axes["rows"], observed, predicted, problem.outcome)
+        else:
+            plots.loss_histogram(axes["rows"], points["loss"].to_numpy(), f"Out-of-fold {label}")
+        shown = {
+            "Refined": (self.adjusted, self.conf_int(alpha)),
+            "Plain Wald": (self.cv_error, self.conf_int(alpha, "wald")),
+        }
+        values, bounds = zip(*shown.values(), strict=True)
+        plots.intervals(
+            axes["intervals"],
+            list(shown),
+            values,
+            bounds,
+            f"Expected {label}, with {1 - alpha:.0%} interval",
+        )
+        return figure
+
+    def __repr__(self) -> str:
+        return (
+            f"CVResults({self._run.problem.estimator.name}: cv_error={self.cv_error:.6g}, "
+            f"bse={self.bse:.4g}, nobs={self.nobs})"
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CVResults, (self._run,)  # full_fit is built again on demand
+
+    @property
+    def __maketables_coef_table__(self) -> pd.DataFrame:
+        # A loss is not tested against zero, and a missing p-value keeps the stars away.
+        row = {"b": self.cv_error, "se": self.bse, "t": np.nan, "p": np.nan}
+        return pd.DataFrame(row, index=pd.Index(["CV error"], name="Coefficient"))
+
+    @property
+    def __maketables_depvar__(self) -> str:
+        return self._run.problem.outcome
+
+    def __maketables_stat__(self, key: str) -> Any:
+        problem = self._run.problem
+        stats = {"N": self.nobs, "folds": len(self._run.splits[0]), "loss": problem.loss.name}
+        return {
+            **stats,
+            "cv_error": self.cv_error,
+            "cv_se": self.bse,
+            "se_type": self._run.dependence.label,
+        }.get(key)
+
+    @property
+    def __maketables_stat_labels__(self) -> dict[str, str]:
+        return {"folds": "Folds", "loss": "Loss", "cv_error": "CV error", "cv_se": "CV std. error"}
+
+    @property
+    def __maketables_default_stat_keys__(self) -> list[str]:
+        return ["N", "folds"]
+
+    @property
+    def _many_classes(self) -> bool:
+        return len(self._run.problem.design.classes or ()) > 2
+
+    @cached_property
+    def _loss_range(self) -> str:
+        loss = self._run.evaluation.loss
+        if self._run.problem.loss.signed or loss.min() < 0:
+            return "signed"
+        counts_errors = self._run.problem.loss.name == "zero_one"
+        return "rate" if counts_errors or ((loss == 0) | (loss == 1)).all() else "positive"
+
+    def _row(self, label: str, alpha: float, method: str) -> list[Cell]:
+        interval = self.conf_int(alpha, method)
+        return [label, self.cv_error, self.adjusted, self.std_error(method), *interval]
+
+    def _observed_and_predicted(self, rows: Array) -> dict[str, Array]:
+        problem = self._run.problem
+        observed, predicted = problem.design.y[rows], self._run.predicted[rows]
+        if isinstance(problem.loss, Equations):
+            used = np.flatnonzero(problem.loss.shares)
+            suffixes = [f"_{problem.design.outcomes[j]}" * (len(used) > 1) for j in used]
+            return {
+                name + suffix: values[:, j]
+                for name, values in (("observed", observed), ("predicted", predicted))
+                for j, suffix in zip(used, suffixes, strict=True)
+            }
+        if self._many_classes:
+            classes = np.array(problem.design.classes)
+            observed, predicted = classes[observed.astype(int)], classes[predicted.argmax(axis=1)]
+        elif isinstance(problem.loss, Likelihood):
+            predicted = predicted[:, 0]
+        return {"observed": observed, "predicted": predicted}

@@ -1,0 +1,198 @@
+"""Whether cross-validation can be trusted on a time series."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cvecon.arrays import Array
+from cvecon.engine.bootstrap import finite_sample_bias
+from cvecon.engine.run import Run
+from cvecon.errors import check_integer
+from cvecon.estimators.ols import OLS
+from cvecon.inference.whiteness import Whiteness, WhitenessTest, lags_to_test, whiteness
+from cvecon.losses import Equations, Likelihood
+from cvecon.report import plots
+from cvecon.report.cells import Cell, PValue, Table
+from cvecon.report.summary import Summary
+from cvecon.results.describe import shared_facts
+
+LEVEL = 0.05
+UNIT_ROOT_CUT = 14.1  # Dickey and Fuller's 5% point of n (1 - rho), with an intercept
+HIGH_PERSISTENCE = 0.98
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TSDiagnostics:
+    """Whiteness tests, finite-sample bias and persistence, with a verdict in plain words."""
+
+    _run: Run
+    _residuals: Array
+    _whiteness: Whiteness
+    _separate_pass: bool
+
+    @property
+    def ljung_box(self) -> WhitenessTest:
+        """The Ljung-Box test: `statistic`, `df` and `pvalue`."""
+        return self._whiteness.ljung_box
+
+    @property
+    def robust(self) -> WhitenessTest:
+        """Its heteroskedasticity-robust form, which the verdict goes by."""
+        return self._whiteness.robust
+
+    @cached_property
+    def finite_sample_bias(self) -> float | None:
+        """The bias that remains even with white errors, in the units of the CV error.
+
+        It is estimated for one-step least squares autoregressions under squared loss, and is
+        None otherwise. It is not subtracted from any figure.
+        """
+        problem = self._run.problem
+        one_step = isinstance(problem.estimator, OLS) and problem.plan.horizon == 1
+        whole = not isinstance(problem.loss, Equations) or problem.loss.shares.all()
+        applies = one_step and whole and problem.serial and problem.loss.name == "squared"
+        return finite_sample_bias(self._run) if applies and problem.design.own_lags else None
+
+    @cached_property
+    def persistence(self) -> float:
+        """The sum of the autoregressive coefficients, or else the first autocorrelation."""
+        model, design = self._run.models.main, self._run.problem.design
+        y = design.y.reshape(len(design), -1)
+        if (
+            isinstance(model.estimator, OLS)
+            and design.own_lags
+            and self._run.problem.plan.horizon == 1
+        ):
+            coef, total = model.fit.coef.reshape(-1, y.shape[1]), np.zeros((y.shape[1],) * 2)
+            for lag in design.own_lags:
+                total[lag.equation] += coef[model.sample.names.index(lag.column)]
+            return float(np.linalg.eigvals(total).real.max())
+        y = y - y.mean(axis=0)
+        return float(np.max((y[1:] * y[:-1]).sum(axis=0) / np.square(y[:-1]).sum(axis=0)))
+
+    @property
+    def near_unit_root(self) -> bool:
+        """Whether the series is too persistent, for its length, to rule out a unit root."""
+        close = len(self._residuals) * (1 - self.persistence) < UNIT_ROOT_CUT
+        return self.persistence > HIGH_PERSISTENCE or (close and self.persistence > 0.6)
+
+    @property
+    def verdict(self) -> str:
+        """What the diagnostics found, and what to do."""
+        rolling = self._run.splits[0].forward_only
+        if self.robust.pvalue < LEVEL:
+            effect = (
+                "" if rolling else " The CV error may be too low; check it with scheme='rolling'."
+            )
+            found = (
+                f"The residuals are serially correlated, most at lag {self._whiteness.worst_lag}, "
+                f"so the model underfits. Add that lag, or seasonal terms.{effect}"
+            )
+        else:
+            found = (
+                "No serial correlation was found in the residuals. That does not prove that the "
+                "CV error is unbiased: a bias remains in finite samples even with white errors."
+            )
+        if self.near_unit_root:
+            effect = (
+                ""
+                if rolling
+                else " Cross-validation then tends to understate the error, with or without gaps."
+            )
+            found += (
+                f" The series is near a unit root (persistence {self.persistence:.2f}).{effect} "
+                f"Model its differences{'' if rolling else ', or use rolling origin'}."
+            )
+        return found
+
+    def summary(self) -> Summary:
+        """The printable table and the verdict."""
+        run, tested = self._run, self._whiteness.tested
+        rows: list[list[Cell]] = [
+            [name, test.statistic, str(test.df), PValue(test.pvalue)]
+            for name, test in (("Ljung-Box", self.ljung_box), ("Robust Q", self.robust))
+        ]
+        figures = {
+            "CV error": run.evaluation.error,
+            "Std. error": run.evaluation.bse,
+            "Finite-sample bias": self.finite_sample_bias,
+            "Persistence": self.persistence,
+        }
+        rows += [[name, value, None, None] for name, value in figures.items() if value is not None]
+        notes = [self.verdict]
+        if self.finite_sample_bias is None:
+            notes.append(
+                "The finite-sample bias is estimated only for one-step linear autoregressions under squared loss."
+            )
+        else:
+            notes.append(
+                "The finite-sample bias is one part of the total, and is not subtracted from the error."
+            )
+        if not run.problem.design.dated:
+            notes.append("There is no time column, so the row order is taken as time order.")
+        if self._separate_pass:
+            notes.append(
+                "The residuals come from a separate pass with random folds, since blocks distort the tests."
+            )
+        facts = [("Formula", run.problem.design.formula), *shared_facts(run)]
+        facts.append(("Lags Tested", f"{tested[0]} to {tested[-1]}"))
+        return Summary(
+            "Time-Series Diagnostics", facts, Table(["", "value", "df", "p-value"], rows), notes
+        )
+
+    def plot(self) -> Any:
+        """The residuals, their autocorrelations and the loss over time, as a matplotlib figure."""
+        run, design = self._run, self._run.problem.design
+        figure, axes = plots.panels([["residuals"], ["acf"], ["loss"]], 8, 7)
+        times = design.time_keys if run.problem.serial else pd.RangeIndex(len(design))
+        known, scored = ~np.isnan(self._residuals[:, 0]), run.scorer.scored
+        plots.over_time(axes["residuals"], times, self._residuals, "Out-of-fold residual", 0)
+        names = run.problem.outcome.split(", ", self._residuals.shape[1] - 1)
+        plots.autocorrelations(axes["acf"], self._whiteness.autocorrelations, known.sum(), names)
+        losses = np.where(scored, run.evaluation.loss, np.nan)
+        plots.over_time(
+            axes["loss"], times, losses, f"{run.problem.loss.name} loss", run.evaluation.error
+        )
+        return figure
+
+    def __repr__(self) -> str:
+        return f"TSDiagnostics(robust={self.robust})"
+
+
+def diagnose(run: Run, lags: int | None) -> TSDiagnostics:
+    problem, design, plan = run.problem, run.problem.design, run.problem.plan
+    if len(design.classes or ()) > 2:
+        raise ValueError("An outcome with several categories has no residuals to test.")
+    separate = problem.serial and plan.scheme not in ("given", "kfold")
+    predicted, scored = run.predicted, run.scorer.scored
+    if separate:
+        splits = replace(plan, scheme="kfold", k=min(10, len(design))).splits(design)[0]
+        scored = run.models.scored(splits)
+        predicted = run.models.cross_fit(splits, scored, everywhere=False, strict=False).held_out
+    if isinstance(problem.loss, Likelihood):
+        predicted = predicted[:, 0]
+    residuals = (design.y - predicted).reshape(len(design), -1)
+    if isinstance(problem.loss, Equations):
+        residuals = residuals[:, problem.loss.shares > 0]
+    residuals[~scored] = np.nan
+    if np.isnan(residuals[scored]).any():
+        raise ValueError("The model has no point predictions, so no residuals. Pass predict=.")
+
+    order = len({lag.periods for lag in design.own_lags})
+    fitted = order if run.root_n else 0
+    if lags is None:
+        season = problem.season or (design.calendar and design.calendar.season)
+        lags = lags_to_test(int(scored.sum()), order, season, plan.horizon)
+        if design.entity is not None and design.step is not None:
+            lags, fitted = min(lags, int(np.ptp(design.step))), 0
+        fitted = min(fitted, lags - 1)
+    step = np.arange(len(design)) if design.step is None else design.step
+    if design.entity is not None:  # far enough apart that no lag joins two individuals
+        step = step + design.entity * (step.max() + check_integer("lags", lags, 1) + 1)
+    found = whiteness(
+        residuals[scored], step[scored], check_integer("lags", lags, 1), fitted, plan.horizon
+    )
+    return TSDiagnostics(run, residuals, found, separate)
