@@ -102,6 +102,13 @@ def likelihood_result(model: Any, params: Array, covariance: Array, **fit: Any) 
     return result
 
 
+def with_natural_parameters(model: Any) -> Any:
+    """Until it has been fitted, NegativeBinomial reads its last parameter as log(alpha)."""
+    if hasattr(model, "_transparams"):
+        model._transparams = False
+    return model
+
+
 def constructor_options(model: Any) -> dict[str, Any]:
     """The arguments, other than the data, that a model was built with."""
     options = model._get_init_kwds()

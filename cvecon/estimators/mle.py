@@ -43,6 +43,8 @@ class Likelihood:
 
     def __init__(self, model: Any, weights: Array) -> None:
         self.model, self.weights = model, weights / weights.sum()
+        # The generic class differentiates with steps that ignore the parameters' scale.
+        self.numerical = type(model).score_obs.__qualname__.startswith("GenericLikelihoodModel")
 
     def by_row(self, params: Array) -> Array:
         with np.errstate(all="ignore"):
@@ -53,15 +55,15 @@ class Likelihood:
         return -float(self.weights @ self.by_row(params))
 
     def scores(self, params: Array, steps: Array) -> Array:
-        # The generic class differentiates with steps that ignore the parameters' scale.
-        generic = type(self.model).score_obs.__qualname__.startswith("GenericLikelihoodModel")
-        if generic:
+        if self.numerical:
             return jacobian(self.by_row, params, steps)
         with np.errstate(all="ignore"):
             return np.asarray(self.model.score_obs(params))
 
     def gradient(self, steps: Array) -> Callable[[Array], Array]:
-        return lambda params: -self.weights @ self.scores(params, steps)
+        if self.numerical or np.ptp(self.weights) > 0:
+            return lambda params: -self.weights @ self.scores(params, steps)
+        return lambda params: -np.ravel(self.model.score(params)) / len(self.weights)
 
 
 class MLE(Estimator):
@@ -69,9 +71,7 @@ class MLE(Estimator):
 
     def __init__(self, model_class: Any, predict: Any, information: str, start: Any = None) -> None:
         base = getattr(model_class, "func", model_class)
-        if not (
-            isinstance(base, type) and hasattr(base, "loglikeobs") and hasattr(base, "score_obs")
-        ):
+        if not (isinstance(base, type) and hasattr(base, "loglike") and hasattr(base, "score_obs")):
             raise TypeError(
                 "model_class must be a statsmodels likelihood model with loglikeobs, such as "
                 f"NegativeBinomial or a GenericLikelihoodModel subclass, not {model_class!r}."
@@ -220,14 +220,15 @@ class MLE(Estimator):
         return span, span.whitening @ null_space(X.tdot(sample.unit_weights)[None] @ span.whitening)
 
     def _likelihood(self, sample: Sample, basis: Array | None) -> Likelihood:
-        from cvecon.estimators.library import quietly
+        from cvecon.estimators.library import quietly, with_natural_parameters
 
         exog = self._exog(sample) if basis is None else self._columns(sample).dot(basis)
         options = self._per_row(sample)
         if self.kind == "ordered":
             exog = exog if exog.shape[1] else None
         with quietly():
-            return Likelihood(self.model_class(sample.y, exog, **options), sample.unit_weights)
+            model = with_natural_parameters(self.model_class(sample.y, exog, **options))
+        return Likelihood(model, sample.unit_weights)
 
     def _exog(self, sample: Sample) -> Any:
         return sample.exog[:, sample.slopes] if self.kind == "ordered" else sample.exog

@@ -1,0 +1,1 @@
+"""Scripts that measure calibration and speed, and reproduce published results."""

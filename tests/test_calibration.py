@@ -1,0 +1,41 @@
+"""Small seeded versions of the calibration studies. Bounds allow three Monte Carlo errors."""
+
+import numpy as np
+import pytest
+
+from benchmarks import simulation, studies
+
+REPS = 300
+
+
+def study(table, name, n):
+    (found,) = (each for each in table if (each.name, each.n) == (name, n))
+    return found
+
+
+def slack(rate):
+    return 3 * np.sqrt(rate * (1 - rate) / REPS)
+
+
+@pytest.mark.parametrize(
+    ("table", "name", "n", "plain_fails"),
+    [
+        (studies.OLS, "p = 40", 100, True),
+        (studies.ESTIMATORS, "2SLS", 1000, True),
+        (studies.ESTIMATORS, "Quantile 0.9, squared loss", 200, True),
+        (studies.SERIES, "AR(3)", 200, False),
+        (studies.SERIES, "Rolling, 200 origins, heavy ridge", 300, False),
+        (studies.PANELS, "FE, level, correlated effects", 50, False),
+    ],
+)
+def test_coverage(table, name, n, plain_fails):
+    found = simulation.coverage(study(table, name, n), REPS)
+    assert 0.95 - slack(0.95) < found["Default"] < 0.95 + slack(0.95)
+    assert not plain_fails or found["Plain"] < 0.85
+
+
+def test_nested_size_and_power():
+    assert simulation.rejection(study(studies.SIZE, "Nested, 5 extra", 500), REPS)[
+        "Rejects"
+    ] < 0.05 + slack(0.05)
+    assert simulation.rejection(studies.POWER[1], REPS)["Rejects"] > 0.8 - slack(0.8)
