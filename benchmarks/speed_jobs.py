@@ -170,10 +170,12 @@ def repeated(n):
     )
 
 
-@job("OLS, splines", "scikit-learn", tolerance=0.01)
+@job("OLS, splines", "scikit-learn")
 def splines(n):
     data, names, _ = regression(n, 10)
-    spline = SplineTransformer(n_knots=5, knots="quantile", include_bias=False)
+    spline = SplineTransformer(
+        n_knots=5, knots="quantile", include_bias=False, extrapolation="continue"
+    )
     columns = make_column_transformer((spline, names[:2]), remainder="passthrough")
     formula = "y ~ bs(x0, df=6) + bs(x1, df=6) + " + " + ".join(names[2:])
     model = make_pipeline(columns, linear_model.LinearRegression())
@@ -405,7 +407,7 @@ def panel(n):
     return data, names, terms, ours
 
 
-@job("`cv_panel`, two-way", "pyfixest", (1_000, 400_000), 0.01, model="twoway")
+@job("`cv_panel`, two-way", "pyfixest", (1_000, 400_000), model="twoway")
 @job("`cv_panel`, fixed effects", "pyfixest", (1_000, 400_000), model="fe")
 def fixed_effects(n, model):
     import pyfixest
@@ -418,6 +420,8 @@ def fixed_effects(n, model):
             f"y ~ {terms} | {effects}", train, vcov="iid", lean=True, copy_data=False
         )
         residual = test.y - test[names] @ fit.coef()
+        if model == "twoway":  # the panel is balanced, so period effects are plain means
+            residual -= test.t.map((train.y - train[names] @ fit.coef()).groupby(train.t).mean())
         return (residual - residual.groupby(test.id).transform("mean")) ** 2
 
     return partial(ours, model=model, target="within"), fold_loop(data, losses)
@@ -444,12 +448,12 @@ def series(n, count=1):
     return pd.DataFrame(lfilter([1], [1, -0.5, -0.2], noise, axis=0), columns=list("abc")[:count])
 
 
-def blocked_lags(data, order, rows_from):
-    """scikit-learn on the lags, with the same gapped blocks: the errors and the residuals."""
+def blocked_lags(data, order, rows_from, blocks=K):
+    """scikit-learn on the lags, with the same gapped blocks: the residuals."""
     lags = pd.concat([data.shift(j + 1) for j in range(order)], axis=1).to_numpy()[rows_from:]
     y, rows = data.to_numpy()[rows_from:], np.arange(len(data) - rows_from)
     gap, residuals = max(rows_from, int(np.ceil(np.cbrt(len(rows))))), []
-    for test in np.array_split(rows, K):
+    for test in np.array_split(rows, blocks):
         train = (rows < test[0] - gap) | (rows > test[-1] + gap)
         residuals.append(
             y[test] - linear_model.LinearRegression().fit(lags[train], y[train]).predict(lags[test])
@@ -474,6 +478,13 @@ def rolling(n):
         return np.square(y[-1000:] - forecasts).mean()
 
     return partial(cvecon.cv_ar, y, lags=4, scheme="rolling", initial=n - 1000), peer
+
+
+@job("`cv_ar`, h-block", "scikit-learn", (1_000,))
+def h_block(n):
+    data = series(n)
+    ours = partial(cvecon.cv_ar, "a", data, lags=4, scheme="hblock")
+    return ours, lambda: np.square(blocked_lags(data, 4, 4, n - 4)).mean()
 
 
 @job("`cv_naive`", "pandas")

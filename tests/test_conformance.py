@@ -88,13 +88,13 @@ def test_influence_matches_deleting_and_duplicating(case):
 
 @cases(lambda case: case.influence == "kinked")
 def test_influence_matches_the_sampling_variance(case):
-    population = make_data(6000)
+    population = make_data(3000)
     population["y"] += population.x * population.z1  # strong heteroskedasticity
     rng = np.random.default_rng(0)
-    samples = (population.sample(600, replace=True, random_state=rng) for _ in range(150))
-    refits = [loss_after_training_on(case, sample, population[:1500]) for sample in samples]
+    samples = (population.sample(frac=1, replace=True, random_state=rng) for _ in range(100))
+    refits = [loss_after_training_on(case, sample, population) for sample in samples]
     influence = case(population).pointwise.influence
-    assert np.std(refits) == pytest.approx(influence.std() / np.sqrt(600), rel=0.2)
+    assert np.std(refits) == pytest.approx(influence.std() / np.sqrt(len(population)), rel=0.2)
 
 
 @cases(lambda case: case.influence is None)

@@ -124,7 +124,7 @@ def test_zero_inflation_keeps_its_regressors(data):
         return model.fit(disp=0, maxiter=500, gtol=1e-8)
 
     expected = by_fold(
-        data, lambda tr, te: fit(tr).predict(sm.add_constant(te.x), sm.add_constant(te.w))
+        data, lambda tr, te: fit(tr).predict(sm.add_constant(te.x), exog_infl=sm.add_constant(te.w))
     )
     result = cvecon.cv_fitted(fit(data), folds=data.fold, loss="squared")
     assert result.pointwise.predicted.to_numpy() == pytest.approx(expected, rel=1e-4)

@@ -127,7 +127,11 @@ def test_quantile_result_is_statsmodels(data):
     fit = cvecon.cv_quantreg("y ~ x", data, q=0.3).full_fit
     plain = smf.quantreg("y ~ x", data).fit(q=0.3)
     assert fit.params.to_numpy() == pytest.approx(plain.params, abs=1e-3)
-    assert fit.bse.to_numpy() == pytest.approx(plain.bse, rel=0.3)
+    resampled = (data.sample(frac=1, replace=True, random_state=seed) for seed in range(100))
+    draws = [
+        sm.QuantReg(d.y, sm.add_constant(d.x)).fit(q=0.3, p_tol=1e-3).params for d in resampled
+    ]
+    assert fit.bse.to_numpy() == pytest.approx(np.std(draws, axis=0), rel=0.3)
     assert "QuantReg Regression Results" in str(fit.summary())
 
 

@@ -136,7 +136,7 @@ def test_own_likelihood_with_both_kinds_of_information():
         fit(predict=designs.mixture_mean, loss="squared", information=kind)
         for kind in ("hessian", "opg")
     )
-    assert hessian.full_fit.params.to_numpy() == pytest.approx([0.5, 1, 2, 1, 1], abs=0.1)
+    assert hessian.full_fit.params == pytest.approx([0.5, 1, 2, 1, 1], abs=0.1)
     assert hessian.bse != opg.bse and hessian.bse == pytest.approx(opg.bse, rel=0.02)
     assert np.isfinite(fit().conf_int()).all()
     with pytest.raises(ValueError, match="predict="):
@@ -165,9 +165,7 @@ def test_nls_matches_curve_fit(data):
 def test_linear_nls_and_gmm_equal_ols_and_2sls(data):
     nls = cvecon.cv_nls("y ~ x", data, mean=linear, start=[0, 0], loss=cubic)
     assert_same(nls, cvecon.cv_ols("y ~ x", data, loss=cubic), rel=1e-6)
-    assert nls.full_fit.bse.to_numpy() == pytest.approx(
-        smf.ols("y ~ x", data).fit().HC0_se, rel=1e-5
-    )
+    assert nls.full_fit.bse == pytest.approx(smf.ols("y ~ x", data).fit().HC0_se, rel=1e-5)
     gmm = cvecon.cv_gmm(
         "y ~ [d ~ z1]",
         data,

@@ -127,7 +127,10 @@ def test_future_uses_each_individuals_past(data):
     }
     for model, each in others.items():
         assert_same(each, cv_panel("y ~ x", data, model=model, target="future", engine="refit"))
-    assert cvecon.compare(others).best == "re"
+    changes = data[data.t < 3].groupby("id")[["y", "x"]].diff()[data.groupby("id").t.diff() == 1]
+    slope = smf.ols("y ~ 0 + x", changes).fit().params["x"]
+    forecast = data.y[14] + slope * (data.x[15] - data.x[14])
+    assert others["fd"].pointwise.predicted[15] == pytest.approx(forecast)
 
 
 def test_lags_stay_inside_individuals_and_skip_no_gap():

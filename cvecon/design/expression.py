@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from patsy import bs, cc, cr
+from scipy.interpolate import BSpline
 
 from cvecon.arrays import Array
 from cvecon.design.source import Column, as_pandas
@@ -50,6 +51,18 @@ class Expression:
             return eval(code, {**self.constants, **values, LEARN: learn})
 
 
+class _QuickSpline(bs.__patsy_stateful_transform__):  # type: ignore[name-defined]
+    """patsy's knots and checks, with all basis functions evaluated in one pass."""
+
+    def transform(self, x: Any, *args: Any, **kwargs: Any) -> Array:
+        values = np.asarray(x, dtype=float).ravel()
+        ends = super().transform(np.array([values.min(), values.max()]), *args, **kwargs)
+        knots, degree = self._all_knots, int(self._degree)
+        if np.count_nonzero(knots == knots[-1]) > degree + 1:  # where the two could differ
+            return super().transform(values, *args, **kwargs)
+        return BSpline(knots, np.eye(len(knots) - degree - 1)[:, -ends.shape[1] :], degree)(values)
+
+
 class Learning:
     """Stands in for stateful transforms: learns on the training rows, applies to all."""
 
@@ -65,7 +78,7 @@ class Learning:
                 knots = np.ravel(kwargs["knots"] if kwargs.get("knots") is not None else [])
                 reach = np.concatenate([np.ravel(args[0]), knots])
                 kwargs = {"lower_bound": reach.min(), "upper_bound": reach.max(), **kwargs}
-            transform = kind()
+            transform = _QuickSpline() if kind is _BOUNDED[0] else kind()
             transform.memorize_chunk(*map(self._training_rows, args), **kwargs)
             transform.memorize_finish()
             self.learned.append((transform, kwargs))

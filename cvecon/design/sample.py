@@ -54,7 +54,7 @@ class Sample:
         """The columns other than the intercept."""
         return np.flatnonzero([name != "Intercept" for name in self.names])
 
-    @property
+    @cached_property
     def unit_weights(self) -> Array:
         """Weights with mean one."""
         return np.ones(len(self)) if self.weights is None else self.weights / self.weights.mean()

@@ -97,7 +97,8 @@ def _common_rows(designs: list[Design], lead: Design) -> list[Array | None]:
     keys = [design.time_keys if dated else design.label_keys for design in designs]
     common = lead.time_keys if dated else lead.label_keys
     for each in keys:
-        common = common if each.equals(common) else common[common.isin(each)]
+        if not each.equals(common):
+            common = common[common.isin(each)] if each.nlevels == common.nlevels else common[:0]
     if len(common) < 2:
         raise ValueError(
             "The models share no rows. Fit them on the same frame, or on frames with the same "
@@ -125,17 +126,17 @@ def _check_same_task(pair: str, first: Run, second: Run, rows: Any, other_rows: 
         refuse("dependence: one is a time series", "Pass time= to both.")
     if a.plan.horizon != b.plan.horizon:
         refuse(f"horizons, {a.plan.horizon} and {b.plan.horizon}", "Give both the same horizon=.")
-    y, other = both(a.design.y, b.design.y)
+    y, other = both(a.observed, b.observed)
     if y.shape != other.shape or not (
         np.array_equal(y, other) or np.allclose(y, other, 1e-10, 1e-12 * np.abs(y).max())
     ):
-        if a.design.outcome == b.design.outcome:
+        if a.outcome == b.outcome:
             refuse(
-                f"values of the outcome {a.design.outcome}",
+                f"values of the outcome {a.outcome}",
                 "Fit both on the same data, with the same index.",
             )
         refuse(
-            f"outcomes, {a.design.outcome} and {b.design.outcome}",
+            f"outcomes, {a.outcome} and {b.outcome}",
             "Score both on one scale: for a log model, pass retransform='duan' to cv_ols.",
         )
     if not _same_loss(first, second):

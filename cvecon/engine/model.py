@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -32,6 +33,7 @@ class Model:
     def __init__(self, problem: Problem, terms: tuple[Term, ...] | None = None) -> None:
         self.problem, self.estimator = problem, problem.estimator
         self.design = problem.design if terms is None else problem.design.with_terms(terms)
+        self._latest: tuple[tuple[Splits, bool], FoldPredictions] | None = None
 
     @cached_property
     def sample(self) -> Sample:
@@ -64,6 +66,16 @@ class Model:
 
     def predict_folds(self, splits: Splits, everywhere: bool, rows: Array) -> FoldPredictions:
         """Predictions of every row by every fold, or only the held-out ones of `rows`."""
+        if self.design.y.ndim == 1:
+            return self._predict_folds(splits, everywhere, rows)
+        # Each equation of a system is scored from the same fits, so keep the latest ones.
+        if self._latest is None or self._latest[0] != (splits, everywhere):
+            tested = np.flatnonzero(splits.fold_of_row >= 0)
+            self._latest = (splits, everywhere), self._predict_folds(splits, everywhere, tested)
+        kept = self._latest[1]
+        return replace(kept, values=kept.values.copy(order="K"))
+
+    def _predict_folds(self, splits: Splits, everywhere: bool, rows: Array) -> FoldPredictions:
         found = None
         if self.problem.engine == "auto" and self.problem.fixed_design:
             found = self.estimator.fast_folds(self.fit, self.sample, splits, everywhere)

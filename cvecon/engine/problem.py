@@ -39,6 +39,13 @@ class Problem:
         return ", ".join(compress(self.design.outcomes, self.loss.shares))
 
     @property
+    def observed(self) -> Array:
+        """The outcome that is scored, which may be one equation of a system."""
+        if not isinstance(self.loss, Equations) or self.loss.shares.all():
+            return self.design.y
+        return self.design.y[:, self.loss.shares.argmax()]
+
+    @property
     def loss_weights(self) -> Array | None:
         return self.design.weights if self.weighted_loss else None
 

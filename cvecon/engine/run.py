@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from cvecon.arrays import ALL, Array, Rows, chunks, scale_rows
+from cvecon.arrays import ALL, Array, Rows, scale_rows
 from cvecon.engine.crossfit import CrossFit, Models, Part
 from cvecon.engine.problem import Problem
 from cvecon.errors import listing
@@ -14,6 +14,8 @@ from cvecon.inference.evaluation import Evaluation, InSample
 from cvecon.inference.variance import Clustered, Dependence, Independent, Serial, TwoWay
 from cvecon.losses import Loss, Squared
 from cvecon.parallel import dumps
+from cvecon.solvers.matrix import Matrix
+from cvecon.solvers.span import find_span
 from cvecon.splits.splits import Splits
 
 ALWAYS_KEEP_FOLDS = 20
@@ -37,8 +39,9 @@ class Pass:
 class Scorer:
     """Which rows count, how much, and their losses."""
 
-    def __init__(self, models: Models, scored: Array) -> None:
-        self.problem, self.sample, self.scored = models.problem, models.main.sample, scored
+    def __init__(self, problem: Problem, models: Models, splits: Splits) -> None:
+        scored = models.scored(splits)
+        self.problem, self.sample, self.scored = problem, models.main.sample, scored
         if scored.sum() < 2:
             raise ValueError(f"Only {scored.sum()} rows can be scored. More data is needed.")
         self.rows: Rows = ALL if scored.all() else np.flatnonzero(scored)
@@ -78,7 +81,7 @@ class Scorer:
 def point_estimate(problem: Problem, splits: Splits) -> float:
     """The cross-validation error alone, as subsampling needs it."""
     models = Models(problem)
-    scorer = Scorer(models, models.scored(splits))
+    scorer = Scorer(problem, models, splits)
     found = models.cross_fit(splits, scorer.scored, everywhere=False, strict=False)
     return float(scorer.share @ scorer.losses(found.held_out))
 
@@ -89,7 +92,7 @@ class Run:
     ) -> None:
         self.problem, self.models = problem, models or Models(problem)
         self.splits = splits or problem.plan.splits(problem.design)
-        self.scorer = Scorer(self.models, self.models.scored(self.splits[0]))
+        self.scorer = Scorer(problem, self.models, self.splits[0])
         self.dependence = self._dependence()
         passes = [self._pass(each) for each in self.splits]
         self.parts = passes[0].parts
@@ -145,7 +148,7 @@ class Run:
         return self.in_sample
 
     def scored_by(self, loss: Loss) -> "Run":
-        return Run(replace(self.problem, loss=loss), self.splits)
+        return Run(replace(self.problem, loss=loss), self.splits, self.models)
 
     def benchmark_losses(self) -> Array | None:
         """The squared errors of each training fold's mean outcome, unless they are all zero."""
@@ -220,11 +223,9 @@ class Run:
             steps = np.nan_to_num(part.coefs - part.model.fit.coef)
             X, weights = part.model.sample.X, np.zeros(len(share))
             weights[part.rows] = share[part.rows]
-            # A triangular factor of the steps keeps digits that X'X would lose.
-            axes = np.linalg.qr(scale_rows(steps, np.sqrt(fold_share)), mode="r")
-            rise += slopes @ X.dot(fold_share @ steps)
-            for rows in chunks(len(X), X.width):
-                rise += weights[rows] @ np.square(X.take(rows).dot(axes.T)).sum(axis=1)
+            span = find_span(X, weights * len(X))  # in which the quadratic form keeps its digits
+            shifts = Matrix(span.contract(steps.T).T).gram(fold_share)
+            rise += slopes @ X.dot(fold_share @ steps) + np.vdot(shifts, span.gram)
         return float(-rise)
 
     def _fitted(self, parts: list[Part]) -> Array:
@@ -256,7 +257,7 @@ class Run:
     def _dependence(self) -> Dependence:
         design, splits = self.problem.design, self.splits[0]
         if self.problem.serial:
-            return Serial(len(design), int(splits.edges[0]))
+            return Serial(len(design), int(splits.edges[0]), self.problem.plan.horizon)
         if design.groups is None:
             return Independent(len(design))
         if design.groups.max() < 1:

@@ -59,7 +59,8 @@ def fold_indices(X: Matrix, coefs: Array, splits: Splits, everywhere: bool) -> A
     if everywhere and coefs.ndim == 2:
         return np.ascontiguousarray(X.dot(coefs.T).T)
     if everywhere:
-        return np.array([X.dot(coef) for coef in coefs])
+        flat = X.dot(coefs.swapaxes(1, 2).reshape(-1, X.width).T).T
+        return flat.reshape(len(coefs), -1, len(X)).swapaxes(1, 2)
     index = np.full((len(X), *coefs.shape[2:]), np.nan)
     for run in chunks(len(X), X.width):
         index[run] = own_fold_index(X.take(run).toarray(), coefs, splits.fold_of_row[run])

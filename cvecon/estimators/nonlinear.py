@@ -2,7 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from cvecon.solvers.matrix import Matrix
 from cvecon.solvers.smooth import (
     hessian_from,
     jacobian,
+    minimise,
     minimise_squares,
     natural_steps,
     scaled_inverse,
@@ -27,6 +29,8 @@ from cvecon.solvers.smooth import (
 class NonlinearFit:
     params: Array
     steps: Array  # for numerical derivatives
+    hessian: Array  # of half the objective, on all rows
+    unit: float  # the objective's natural size
 
 
 class Nonlinear(Estimator):
@@ -60,23 +64,35 @@ class Nonlinear(Estimator):
         return values
 
     def fit(self, sample: Sample) -> NonlinearFit:
-        rough = self.fit_fold(sample, NonlinearFit(self.start, self._steps(self.start, sample)))
-        return self.fit_fold(sample, NonlinearFit(rough.params, self._steps(rough.params, sample)))
+        residuals = partial(self.residuals, sample=sample)
+        params = minimise_squares(residuals, self.start, self._steps(self.start, sample))
+        steps = self._steps(params, sample)
+        unit = float(np.square(self.rows(params, sample)).sum() / len(sample)) or 1.0
+        hessian = hessian_from(partial(self._gradient, steps=steps, sample=sample), params, steps)
+        return self.fit_fold(sample, NonlinearFit(params, steps, hessian, unit))
 
     def fit_fold(self, sample: Sample, full: NonlinearFit) -> NonlinearFit:
-        params = minimise_squares(lambda p: self.residuals(p, sample), full.params, full.steps)
-        return NonlinearFit(params, full.steps)
+        if full.unit < 1e-20 * np.mean(sample.y**2):  # an exact fit is every fold's fit
+            return full
+        params = minimise(
+            lambda p: float(np.square(self.residuals(p, sample)).sum()) / (2 * full.unit),
+            lambda p: self._gradient(p, full.steps, sample) / full.unit,
+            full.params,
+            full.steps,
+            full.hessian / full.unit,
+        )
+        return replace(full, params=params)
+
+    def _gradient(self, params: Array, steps: Array, sample: Sample) -> Array:
+        """Of half the objective."""
+        residuals = self.residuals(params, sample)
+        return jacobian(lambda p: residuals @ self.residuals(p, sample), params, steps)
 
     def predict(self, fit: NonlinearFit, sample: Sample) -> Array:
         return self.mean(fit.params, sample)
 
     def influence(self, fit: NonlinearFit, sample: Sample) -> Array:
-        def gradient(params: Array) -> Array:
-            slopes = jacobian(lambda p: self.residuals(p, sample), params, fit.steps)
-            return self.residuals(params, sample) @ slopes
-
-        bread = scaled_inverse(hessian_from(gradient, fit.params, fit.steps))
-        return -self.scores(fit.params, fit.steps, sample) @ bread
+        return -self.scores(fit.params, fit.steps, sample) @ scaled_inverse(fit.hessian)
 
     def linearize(self, fit: NonlinearFit, sample: Sample) -> Linearization:
         gradient = jacobian(lambda p: self.mean(p, sample), fit.params, fit.steps)
@@ -107,7 +123,8 @@ class NLS(Nonlinear):
         return self.mean(params, sample) - sample.y
 
     def residuals(self, params: Array, sample: Sample) -> Array:
-        return self.rows(params, sample) * np.sqrt(sample.unit_weights / len(sample))
+        weights = 1 if sample.weights is None else sample.unit_weights
+        return self.rows(params, sample) * np.sqrt(weights / len(sample))
 
     def scores(self, params: Array, steps: Array, sample: Sample) -> Array:
         slopes = jacobian(lambda p: self.mean(p, sample), params, steps)

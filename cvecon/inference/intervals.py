@@ -41,7 +41,17 @@ def refined(evaluation: Evaluation, kind: str, alpha: float) -> Interval:
         return symmetric(centre, std_error, evaluation.df, alpha)
     if not 0 < centre < upper:
         return centre, centre
-    return (wilson if kind == "rate" else logarithmic)(centre, std_error, evaluation.df, alpha)
+    df = evaluation.df
+    shared, fewer = evaluation.dependence.shared_shocks(evaluation.centred(evaluation.loss), df)
+    if kind == "rate":
+        return wilson(centre, std_error, fewer, alpha)
+    # When a few common shocks drive the loss, a calm sample understates both the mean and its
+    # variance. So only the shocks' own part goes on the log scale. Its size is set so that the
+    # upper limit matches the t statistic of df + 1 squared normal shocks.
+    part = std_error * max(np.sqrt((df + 1) / 4.6) / shared, 1.4) if shared else centre
+    part = min(float(part), centre)
+    low = logarithmic(centre, std_error, fewer, alpha)[0]
+    return low, centre - part + logarithmic(part, std_error, df, alpha)[1]
 
 
 def r_squared(evaluation: Evaluation, benchmark: Array, alpha: float) -> tuple[float, float, float]:

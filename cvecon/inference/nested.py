@@ -36,12 +36,15 @@ class NestedTest(PairTest):
     def _shares(self) -> list[float]:
         return [weight / self._unit for weight in self.weights]
 
-    @cached_property
-    def _normal_variance(self) -> float:
-        """What the rows' variance shows beyond the quadratic form: a strong signal's own spread."""
-        drift = max(self.estimate / self._unit + 1, 0)
-        explained = 4 * sum(w * w for w in self._shares) * (drift + self.folds / (self.folds - 1))
-        return max(0.0, self.first_order_variance / self._unit**2 - explained)
+    def _normal_variance(self, drift: float) -> float:
+        """What the rows' variance shows beyond the quadratic form: a strong signal's own spread.
+
+        It comes from the signal, so under a weaker drift than the one seen it shrinks in step.
+        """
+        seen = max(self.estimate / self._unit + 1, 0)
+        explained = 4 * sum(w * w for w in self._shares) * (seen + self.folds / (self.folds - 1))
+        excess = max(0.0, self.first_order_variance / self._unit**2 - explained)
+        return excess * min(1.0, (drift + 1) / (seen + 1))
 
     def tails(self) -> tuple[float, float]:
         z = self._z(1.0)
@@ -59,14 +62,16 @@ class NestedTest(PairTest):
 
         if excess(0) <= 0:
             return 0.0
-        top = max(self.estimate / self._unit, 0) + 4 * math.sqrt(self._normal_variance) + 4
+        top = (
+            max(self.estimate / self._unit, 0) + 4 * math.sqrt(self._normal_variance(math.inf)) + 4
+        )
         while excess(top) > 0:
             top *= 2
         return brentq(excess, 0, top, xtol=1e-8)
 
     def _z(self, drift: float) -> float:
         """The normal score of the estimate, when the squared drift is `drift`."""
-        value, normal = self.estimate / self._unit, self._normal_variance
+        value, normal = self.estimate / self._unit, self._normal_variance(drift)
         dof = self.repeats * (self.folds - 1)
 
         def slope(s: float) -> float:

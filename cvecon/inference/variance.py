@@ -5,9 +5,10 @@ A column holds each row's contribution to an estimate's error, so it sums to abo
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
-from scipy.fft import dct
+from scipy.special import factorial
 
 from cvecon.arrays import Array, group_sums
 
@@ -31,6 +32,11 @@ class Dependence(ABC):
     def plug_in(self) -> float:
         """The factor that removes the small-sample correction from a variance."""
         return 1.0
+
+    def shared_shocks(self, column: Array, df: float) -> tuple[float, float]:
+        """The share of a loss's variance that comes from shocks common to many rows, and the
+        degrees of freedom that such shocks leave."""
+        return 0.0, df
 
     def covariance(self, columns: Array) -> Array:
         scores = self.scores(columns.copy())
@@ -102,6 +108,7 @@ class Serial(Dependence):
 
     count: int
     first: int = 0
+    horizon: int = 1  # overlapping forecasts are dependent without any common shock
 
     @property
     def label(self) -> str:  # type: ignore[override]
@@ -118,15 +125,41 @@ class Serial(Dependence):
     def df(self, column: Array) -> float:
         return cosine_count(self.count - self.first)
 
+    def shared_shocks(self, column: Array, df: float) -> tuple[float, float]:
+        shared = _excess_share(self.variance(column), self.horizon * column @ column)
+        return shared, max(df * (1 - shared), min(df, 3))
+
+
+def _excess_share(dependent: float, independent: float) -> float:
+    return 1 - independent / dependent if dependent > independent else 0.0
+
 
 def cosine_count(count: int) -> int:
     return min(count - 1, int(1.5 * np.cbrt(count)))
 
 
 def _cosines(columns: Array) -> Array:
-    count = columns.shape[-1]
-    terms = cosine_count(count)
-    return dct(columns, norm="ortho")[..., 1 : terms + 1] * np.sqrt(count / terms)
+    powers, weights = _cosine_basis(columns.shape[-1])
+    whole = columns.shape[-1] // len(powers) * len(powers)
+    blocks = columns[..., :whole].reshape(*columns.shape[:-1], -1, len(powers)) @ powers
+    rest = columns[..., whole:] @ powers[: columns.shape[-1] - whole]
+    return np.concatenate([blocks.reshape(*columns.shape[:-1], -1), rest], axis=-1) @ weights
+
+
+@lru_cache(maxsize=4)
+def _cosine_basis(count: int) -> tuple[Array, Array]:
+    """The slow cosines, as a Taylor series within each short block that is exact to rounding.
+
+    A fast transform would find all n of them, and slowly when n has a large prime factor.
+    """
+    terms, order = cosine_count(count), np.arange(16)
+    length = max(count // (2 * terms), 1)
+    frequency = np.pi * np.arange(1, terms + 1) / count
+    powers = ((np.arange(length) + 0.5) / length - 0.5)[:, None] ** order
+    centres = length * (np.arange(count // length + 1) + 0.5)
+    turns = np.exp(1j * np.outer(centres, frequency))[:, None]
+    series = (1j * frequency * length) ** order[:, None] / factorial(order)[:, None]
+    return powers, (turns * series).real.reshape(-1, terms) * np.sqrt(2 / terms)
 
 
 class TwoWay(Dependence):
@@ -158,3 +191,7 @@ class TwoWay(Dependence):
 
     def df(self, column: Array) -> float:
         return self.by_period.count - 1
+
+    def shared_shocks(self, column: Array, df: float) -> tuple[float, float]:
+        scored = column[self.rows]
+        return _excess_share(self.by_period.variance(scored), self.by_cell.variance(scored)), df

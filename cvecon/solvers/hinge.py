@@ -169,7 +169,8 @@ def _interior_point(problem: Hinges) -> Array | None:
         if np.abs(coefs).max() > 1e12:
             break
         damping = 1 / (state[2] / state[0] + state[3] / state[1])
-        inverse = np.linalg.pinv(ridge + (X.T * damping) @ X, rcond=1e-17, hermitian=True)
+        system = ridge + (X.T * damping) @ X
+        inverse = np.linalg.inv(system + np.diag(1e-15 * system.diagonal() + 1e-300))
         goal = -products
         for corrector in (False, True):
             pull = primal + goal[0] / state[0] - goal[1] / state[1]

@@ -88,13 +88,14 @@ def minimise(
     steps: Array,
     hessian: Array | None = None,
 ) -> Array:
-    """BFGS from a true Hessian, for a mean log-likelihood that is already near its optimum."""
+    """BFGS from a true Hessian, from near the optimum of a value on the scale of one."""
     inverse = scaled_inverse(hessian_from(gradient, params, steps) if hessian is None else hessian)
     level, slope = value(params), gradient(params)
     for iteration in range(1, 201):
         step = -inverse @ slope
         gain = -slope @ step
-        if gain < 1e-16:
+        if gain < 1e-14:
+            params = params + step
             break
         for _ in range(40):
             with np.errstate(all="ignore"):
@@ -108,14 +109,14 @@ def minimise(
         slope = gradient(params)
         bend = (slope - previous) @ step
         if iteration % 10 == 0:
-            if gain < 1e-13:  # numerical scores can do no better
+            if gain < 1e-12:  # numerical scores can do no better
                 break
             inverse = scaled_inverse(hessian_from(gradient, params, steps))
         elif bend > 0:
             turn = np.eye(len(step)) - np.outer(step, slope - previous) / bend
             inverse = turn @ inverse @ turn.T + np.outer(step, step) / bend
     if not gain < 1e-11:
-        raise FitError("the likelihood did not converge; a parameter may be at its boundary.")
+        raise FitError("the fit did not converge; a parameter may be at its boundary.")
     unit = steps / RELATIVE_CHANGE
     if iteration > 10 and np.linalg.eigvalsh(inverse / np.outer(unit, unit))[-1] > 1e9:
         raise FitError(NOT_IDENTIFIED)

@@ -38,9 +38,21 @@ class Span:
 
     def expand(self, reduced: Array) -> Array:
         """Coefficients on the original columns from those on the reduced ones."""
+        if len(self.keep) == len(self.size):
+            return reduced
         coefs = self.extra @ reduced[len(self.keep) :]
         coefs[self.keep] += reduced[: len(self.keep)]
         return coefs
+
+    def contract(self, coefs: Array) -> Array:
+        """The reverse of `expand`: reduced coefficients with the same fitted values."""
+        if len(self.keep) == len(self.size):
+            return coefs
+        rest = np.setdiff1d(np.arange(len(self.size)), self.keep)
+        combinations = np.hstack([self.extra, self.null])
+        amounts = np.linalg.solve(combinations[rest], coefs[rest])
+        kept = coefs[self.keep] - combinations[self.keep] @ amounts
+        return np.concatenate([kept, amounts[: self.extra.shape[1]]])
 
     def solve(self, moments: Array) -> Array:
         return self._root @ (self._root.T @ moments)

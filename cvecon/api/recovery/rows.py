@@ -1,8 +1,5 @@
-"""Recovers the rows, formula and per-row settings of a model that the user has fitted."""
+"""Lines a fitted model's arrays up with the user's frame and per-row options."""
 
-import re
-from collections import ChainMap
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,6 +9,11 @@ import pandas as pd
 from cvecon.api.common import Call
 from cvecon.arrays import Array
 from cvecon.design.formula import Formula, from_columns
+
+AS_GIVEN = (
+    "The model's columns are used as they were fitted, so any centring or spline knots come from "
+    "all rows. The formula functions learn those in each fold."
+)
 
 
 @dataclass
@@ -25,7 +27,7 @@ class Recovered:
     def spread(self, values: Any) -> Any:
         """One value for each of the frame's rows, missing where the model dropped the row."""
         if values is None or len(values) == len(self.frame):
-            return None if values is None else np.asarray(values)
+            return None if values is None else np.array(values)
         return pd.Series(np.asarray(values), self.used).reindex(range(len(self.frame))).to_numpy()
 
     def add(self, names: Any, values: Any) -> list[str]:
@@ -82,25 +84,3 @@ class Recovered:
 
 def from_index(index: pd.Index) -> Recovered:
     return Recovered(pd.DataFrame(index=index), np.arange(len(index)))
-
-
-def from_statsmodels(model: Any) -> Recovered:
-    data, count = model.data, len(model.endog)
-    dropped = getattr(data, "missing_row_idx", [])
-    total, labels = count + len(dropped), data.row_labels
-    used, frame = np.delete(np.arange(total), dropped), getattr(data, "frame", None)
-    if isinstance(frame, pd.DataFrame) and len(frame) == total and frame.index[used].equals(labels):
-        return Recovered(frame, used)
-    if labels is not None and not len(dropped):
-        return from_index(labels)
-    index = np.arange(total) if labels is None else pd.Series(labels, used).reindex(range(total))
-    return Recovered(pd.DataFrame(index=pd.Index(index)), used)
-
-
-def formula_names(spec: Any, caller: Mapping[str, Any]) -> Mapping[str, Any]:
-    """The names that patsy saw when the model was built, then the caller's."""
-    seen = {}
-    for factor, info in getattr(spec, "factor_infos", {}).items():
-        names = info.state["eval_env"].namespace
-        seen |= {name: names[name] for name in re.findall(r"\w+", factor.name()) if name in names}
-    return ChainMap(seen, caller)  # type: ignore[arg-type]
