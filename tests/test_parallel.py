@@ -84,7 +84,8 @@ def test_results_work_in_another_process(data):
     data.loc[0, "w"] = np.nan
     results = [cvecon.cv_ols("y ~ center(local(x)):g", data), cvecon.cv_ols("y ~ w", data)]
     assert pickle.loads(pickle.dumps(results[1].full_fit)).params.equals(results[1].full_fit.params)
-    code = "import pickle, sys; a, b = pickle.load(sys.stdin.buffer); a.summary(); print(a.compare(b).pvalue)"
+    code = "import pickle, sys\na, b = pickle.load(sys.stdin.buffer)\n"
+    code += "a.summary()\nprint(a.compare(b).pvalue)"
     output = subprocess.run(
         [sys.executable, "-c", code], input=pickle.dumps(results), capture_output=True, check=True
     )

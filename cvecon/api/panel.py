@@ -17,7 +17,8 @@ from cvecon.engine.problem import Problem
 from cvecon.engine.run import Run
 from cvecon.errors import FitError, check_choice
 from cvecon.estimators.fixed_effects import FirstDifferences, FixedEffects
-from cvecon.estimators.panel import TARGETS, Between, Panel, Pooled
+from cvecon.estimators.panel import TARGETS, Panel
+from cvecon.estimators.pooled import Between, Pooled
 from cvecon.estimators.random_effects import RandomEffects
 from cvecon.results.cv import CVResults
 from cvecon.splits.plan import Plan, make_plan
@@ -167,5 +168,5 @@ def _noting_unseen_periods(problem: Problem) -> Problem:
             f"No training individual is observed in the period of row {design.index[unseen][0]}, "
             "so its time effect is not identified. Drop that period, or use unseen='reduce'."
         )
-    note = f"Rows in a period that their training fold lacks, given the mean time effect: {unseen.sum():,}."
+    note = f"Rows in a period unseen in training, given the mean time effect: {unseen.sum():,}."
     return replace(problem, notes=(note,))

@@ -8,13 +8,16 @@ from typing import Any
 import numpy as np
 
 from cvecon.arrays import ALL, Array, Rows
+from cvecon.design.binding import bind
+from cvecon.design.columns import Column, is_missing, is_numeric, numbers, sorted_codes
 from cvecon.design.design import Design, OwnLag
-from cvecon.design.expression import Expression, Learning
-from cvecon.design.factor import Factor, evaluate_factor, make_factor
+from cvecon.design.expression import Expression
+from cvecon.design.factor import Factor, evaluate_factor
 from cvecon.design.formula import Formula, Term
+from cvecon.design.leaks import check_no_leak
 from cvecon.design.regressors import Regressors
 from cvecon.design.scope import Scope, canonical
-from cvecon.design.source import Column, Source, is_missing, is_numeric, numbers, sorted_codes
+from cvecon.design.source import Source
 from cvecon.design.timeline import Timeline
 from cvecon.errors import FormulaError
 
@@ -39,7 +42,7 @@ def build_design(request: Request) -> Design:
     expressions = {}
     for code in formula.origins:
         with _blaming(formula, code):
-            expressions[code] = scope.bind(code, literal=formula.origins[code] is None)
+            expressions[code] = bind(scope, code, literal=formula.origins[code] is None)
     generated = request.generate(scope, expressions) if request.generate else []
     expressions |= {name: scope.column_expression(name) for name in generated}
     terms = _with_generated(formula.terms, generated)
@@ -52,7 +55,7 @@ def build_design(request: Request) -> Design:
     observed, complete, zero_weight = _complete_rows(scope, expressions, side)
     rows, factors = _evaluate(formula, scope, expressions, complete)
     count = len(next(iter(factors.values())).values)
-    _check_no_leak(formula, scope, expressions, rows)
+    check_no_leak(formula, scope, expressions, rows)
     y, classes = _outcome([factors[name] for name in formula.outcomes])
 
     kept = {name: factors[name] for term in terms + formula.instruments for name in term}
@@ -174,52 +177,6 @@ def _evaluate(
     remaining = complete.copy()
     remaining[np.flatnonzero(complete)[lost]] = False
     return _evaluate(formula, scope, expressions, remaining)
-
-
-def _check_no_leak(
-    formula: Formula, scope: Scope, expressions: Mapping[str, Expression], rows: Rows
-) -> None:
-    """Refuse a regressor that depends on the outcomes of other rows."""
-    outcome = {name for code in formula.outcomes for name in expressions[code].inputs.values()}
-    outcome = {root for name in outcome for root in scope.made_from.get(name, [name])}
-    outcome -= set(scope.lags)
-    for code in {name for term in formula.terms + formula.instruments for name in term}:
-        expression = expressions[code]
-        inputs = set(expression.inputs.values())
-        shifted = any(scope.made_from.get(name, set()) & outcome for name in inputs)
-        if shifted or (inputs & outcome and _depends_on_other_rows(expression, scope, rows)):
-            raise FormulaError(
-                f"The term {code} reads the outcomes of other rows, which would leak held-out "
-                "outcomes into the fit. Use lag() for earlier values, or C() for group means.",
-                formula.origins[code],
-            )
-
-
-def _depends_on_other_rows(expression: Expression, scope: Scope, rows: Rows) -> bool:
-    columns = {name: scope.columns[name][rows] for name in expression.inputs.values()}
-    count = len(next(iter(columns.values())))
-    learning = Learning(count)
-
-    def values(part: Array, learn: Any) -> Array:
-        prepared = expression.prepare({name: column[part] for name, column in columns.items()})
-        factor = make_factor("", expression.run(prepared, learn), len(part))
-        return (
-            np.array(list(map(str, factor.levels)))[factor.values]
-            if factor.levels
-            else factor.values
-        )
-
-    whole = values(np.arange(count), learning)
-    for part in np.array_split(np.random.default_rng(0).permutation(count), 2):
-        half = values(part, learning.replay())
-        same = (
-            np.allclose(half, whole[part], rtol=1e-10, atol=0)
-            if is_numeric(half)
-            else (half == whole[part]).all()
-        )
-        if not same:
-            return True
-    return False
 
 
 def _outcome(factors: list[Factor]) -> tuple[Array, tuple[Any, ...] | None]:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cvecon.arrays import Array
-from cvecon.design.source import Column, Text, unsorted_codes
+from cvecon.design.columns import Column, Text, unsorted_codes
 
 LONGEST_HOLIDAY = 5  # working days; a longer closure is a gap
 

@@ -10,7 +10,7 @@ from patsy import bs, cc, cr
 from scipy.interpolate import BSpline
 
 from cvecon.arrays import Array
-from cvecon.design.source import Column, as_pandas
+from cvecon.design.columns import Column, as_pandas
 
 LEARN = "_learn_"
 _BOUNDED = [spline.__patsy_stateful_transform__ for spline in (bs, cr, cc)]

@@ -9,8 +9,7 @@ import pandas as pd
 from patsy.builtins import C
 
 from cvecon.arrays import Array, Rows
-from cvecon.design.expression import Expression, Learning
-from cvecon.design.source import (
+from cvecon.design.columns import (
     Column,
     Text,
     check_not_numbers,
@@ -19,6 +18,7 @@ from cvecon.design.source import (
     sort_levels,
     unsorted_codes,
 )
+from cvecon.design.expression import Expression, Learning
 from cvecon.errors import FitError
 from cvecon.limits import check_design_size
 

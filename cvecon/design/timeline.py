@@ -8,7 +8,8 @@ import pandas as pd
 
 from cvecon.arrays import Array
 from cvecon.design.calendar import Calendar, read_time
-from cvecon.design.source import Column, Source, Text, is_numeric, sorted_codes
+from cvecon.design.columns import Column, Text, is_numeric, sorted_codes
+from cvecon.design.source import Source
 
 
 @dataclass(frozen=True, eq=False)

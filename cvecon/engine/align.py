@@ -182,7 +182,7 @@ def _same_loss(first: Run, second: Run) -> bool:
     rows = first.scorer.rows
     with np.errstate(all="ignore"):
         values = [loss(first.problem.design.y[rows], first.predicted[rows]) for loss in losses]
-    return bool(np.allclose(*values, rtol=1e-9, atol=1e-12 * np.abs(values[0]).max()))
+    return bool(np.allclose(values[0], values[1], rtol=1e-9, atol=1e-12 * np.abs(values[0]).max()))
 
 
 def _same_partition(first: Array, second: Array) -> bool:

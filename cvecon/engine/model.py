@@ -84,7 +84,7 @@ class Model:
             pending = np.intersect1d(pending, splits.fold_of_row[rows])
         task = partial(self._predict_fold, splits, everywhere)
         outputs = self.problem.workers.map(task, pending.tolist(), "Folds")
-        for fold, (predicted, coef) in zip(pending, outputs, strict=True):
+        for fold, (predicted, coef) in zip(pending.tolist(), outputs, strict=True):
             found = found or self._empty(splits, everywhere, predicted, coef)
             found.values[fold if everywhere else splits.test(fold)] = predicted
             if found.coefs is not None and coef is not None:

@@ -64,7 +64,8 @@ def _same_estimator(first: Run, second: Run) -> bool:
         return False
     if any(p.design.weights is not None and not p.weighted_loss for p in (a, b)):
         return False
-    return np.array_equal(*(0 if p.design.offset is None else p.design.offset for p in (a, b)))
+    offsets = [np.zeros(1) if p.design.offset is None else p.design.offset for p in (a, b)]
+    return bool(np.all(offsets[0] == offsets[1]))
 
 
 def _directions(linear: Linearization, count: int, rng: np.random.Generator) -> Array:

@@ -1,14 +1,15 @@
 """Cross-validates models on subsamples of rows, of whole groups, or of contiguous periods."""
 
+import dataclasses
 import math
-from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
 
 from cvecon.arrays import Array, chunks
 from cvecon.engine.linear_subsamples import LinearBatch
-from cvecon.engine.run import Run, point_estimate
+from cvecon.engine.run import Run
+from cvecon.engine.scoring import point_estimate
 from cvecon.errors import check_flag, check_integer
 from cvecon.inference.subsampling import Subsamples
 from cvecon.limits import MAX_DRAWS, check_count
@@ -28,14 +29,14 @@ class TooSmall(Exception):
 
 def draw_subsamples(
     runs: list[Run],
-    draws: int,
-    size: int | None,
-    with_replacement: bool,
-    seed: int,
     workers: Workers,
+    seed: int,
+    draws: int = 1000,
+    size: int | None = None,
+    replace: bool = False,
 ) -> Subsamples:
     check_count("draws", check_integer("draws", draws, 20), MAX_DRAWS, "A few thousand are enough.")
-    sampler = Sampler(runs, check_flag("replace", with_replacement), check_integer("seed", seed, 0))
+    sampler = Sampler(runs, check_flag("replace", replace), check_integer("seed", seed, 0))
     largest = int(sampler.units**LARGEST_POWER)
     smallest = max(round(math.sqrt(sampler.units)), sampler.least_size())
     if size is not None and not sampler.folds <= check_integer("size", size, 2) < sampler.units:
@@ -56,7 +57,7 @@ def draw_subsamples(
             smallest, cause = math.ceil(failure.size * GROWTH), failure.cause
             continue
         columns = np.searchsorted(np.unique(sizes), sizes)
-        return Subsamples(errors[:, columns], sizes, sampler.units, with_replacement)
+        return Subsamples(errors[:, columns], sizes, sampler.units, replace)
     raise ValueError(
         f"Subsamples of {sampler.units} units cannot fit these models: {cause}. "
         "Use the default method."
@@ -84,7 +85,9 @@ class Sampler:
     """Smaller subsamples are the first units of larger ones, and unit j is in fold j mod K."""
 
     def __init__(self, runs: list[Run], with_replacement: bool, seed: int) -> None:
-        self.problems = [replace(run.problem, workers=SERIAL, only=None) for run in runs]
+        self.problems = [
+            dataclasses.replace(run.problem, workers=SERIAL, only=None) for run in runs
+        ]
         self.lead, self.with_replacement, self.seed = self.problems[0], with_replacement, seed
         if self.lead.estimator.target == "future":
             raise ValueError(
@@ -137,9 +140,15 @@ class Sampler:
             first = int(drawn * (self.units - size + 1))
             design = problem.design.take(np.arange(first, first + size))
             plan = problem.plan.shrunk(problem.design, design)
-            plan = replace(plan, scheme="kfold", k=self.folds) if plan.scheme == "given" else plan
-            plan = replace(plan, scheme="blocked") if plan.scheme == "hvblock" else plan
-            return point_estimate(replace(problem, design=design), plan.splits(design)[0])
+            plan = (
+                dataclasses.replace(plan, scheme="kfold", k=self.folds)
+                if plan.scheme == "given"
+                else plan
+            )
+            plan = dataclasses.replace(plan, scheme="blocked") if plan.scheme == "hvblock" else plan
+            return point_estimate(
+                dataclasses.replace(problem, design=design), plan.splits(design)[0]
+            )
         order, edges = self._members
         counts = np.diff(edges)[drawn[:size]]
         slot = np.repeat(np.arange(size), counts)
@@ -149,9 +158,9 @@ class Sampler:
         design = problem.design.take(rows)
         if design.entity is not None:  # an individual drawn twice counts as two
             new = (np.diff(design.entity, prepend=-1) != 0) | (np.diff(slot, prepend=-1) != 0)
-            design = replace(design, entity=np.cumsum(new) - 1)
+            design = dataclasses.replace(design, entity=np.cumsum(new) - 1)
         splits = from_labels(slot if self.leaves_one_out else slot % self.folds)
-        return point_estimate(replace(problem, design=design), splits)
+        return point_estimate(dataclasses.replace(problem, design=design), splits)
 
     @cached_property
     def _members(self) -> tuple[Array, Array]:

@@ -28,9 +28,12 @@ class PeriodEffects:
     effects: Array  # periods by columns, with weighted mean zero
     inverse: Array  # of the within cross-products of the period dummies, centred likewise
 
+    def place(self, step: Any) -> Array:
+        return np.searchsorted(self.steps, step).clip(max=len(self.steps) - 1)
+
     def at(self, step: Any) -> Array:
         """A period that no training row has gets the mean effect."""
-        place = np.searchsorted(self.steps, step).clip(max=len(self.steps) - 1)
+        place = self.place(step)
         return scale_rows(self.effects[place], self.steps[place] == step)
 
 
@@ -138,7 +141,7 @@ class FixedEffects(Panel):
         bread = block_diag(slopes.bread, 1)
         if fit.periods is None:
             return Linearization(Matrix(scores), np.ones(count), bread, lambda s: [(rows, s)])
-        place = (np.arange(count), np.searchsorted(fit.periods.steps, sample.step))
+        place = (np.arange(count), fit.periods.place(sample.step))
         is_dense = np.arange(len(bread) + len(fit.periods.steps)) < len(bread)
         rows = Matrix.from_blocks(rows.dense, sparse.csr_matrix((np.ones(count), place)), is_dense)
         return Linearization(

@@ -67,7 +67,7 @@ class SVR(IndexEstimator):
         return PenalisedFit(coef, self.penalty)
 
     def _intercept(self, residual: Array, weights: Array) -> float:
-        """Given the slopes, an interval of intercepts may be optimal. Take the nearest to the mean."""
+        """Of the intercepts that are optimal given the slopes, the nearest to the mean."""
         kinks = np.concatenate([residual - self.above, residual - self.below])
         order = np.argsort(kinks)
         passed = np.concatenate([self.q * weights, (1 - self.q) * weights])[order].cumsum()

@@ -225,7 +225,7 @@ class ModelComparison:
         ]
         if any(each.adjusted != each.cv_error for each in self.results.values()):
             notes.append(
-                "Intervals and tests use Burman's correction for training-set size where it applies."
+                "Intervals and tests use Burman's training-size correction where it applies."
             )
         if self._whiteness:
             notes.append("White p is the robust test of serially uncorrelated residuals.")

@@ -82,31 +82,25 @@ class TSDiagnostics:
     @property
     def verdict(self) -> str:
         """What the diagnostics found, and what to do."""
-        rolling = self._run.splits[0].forward_only
+        rolling, said = self._run.splits[0].forward_only, []
         if self.robust.pvalue < LEVEL:
-            effect = (
-                "" if rolling else " The CV error may be too low; check it with scheme='rolling'."
-            )
-            found = (
+            said.append(
                 f"The residuals are serially correlated, most at lag {self._whiteness.worst_lag}, "
-                f"so the model underfits. Add that lag, or seasonal terms.{effect}"
+                "so the model underfits. Add that lag, or seasonal terms."
             )
+            said += ["The CV error may be too low; check it with scheme='rolling'."] * (not rolling)
         else:
-            found = (
+            said.append(
                 "No serial correlation was found in the residuals. That does not prove that the "
                 "CV error is unbiased: a bias remains in finite samples even with white errors."
             )
         if self.near_unit_root:
-            effect = (
-                ""
-                if rolling
-                else " Cross-validation then tends to understate the error, with or without gaps."
+            said.append(
+                f"The series is near a unit root (persistence {self.persistence:.2f}). Consider "
+                "modelling its differences."
             )
-            found += (
-                f" The series is near a unit root (persistence {self.persistence:.2f}).{effect} "
-                f"Model its differences{'' if rolling else ', or use rolling origin'}."
-            )
-        return found
+            said += ["Folds then understate the error, so use scheme='rolling'."] * (not rolling)
+        return " ".join(said)
 
     def summary(self) -> Summary:
         """The printable table and the verdict."""
@@ -125,17 +119,16 @@ class TSDiagnostics:
         notes = [self.verdict]
         if self.finite_sample_bias is None:
             notes.append(
-                "The finite-sample bias is estimated only for one-step linear autoregressions under squared loss."
+                "The finite-sample bias is estimated only for one-step linear autoregressions "
+                "under squared loss."
             )
         else:
-            notes.append(
-                "The finite-sample bias is one part of the total, and is not subtracted from the error."
-            )
+            notes.append("The finite-sample bias is one part of the total, and is not subtracted.")
         if not run.problem.design.dated:
             notes.append("There is no time column, so the row order is taken as time order.")
         if self._separate_pass:
             notes.append(
-                "The residuals come from a separate pass with random folds, since blocks distort the tests."
+                "The residuals come from a pass with random folds, since blocks distort the tests."
             )
         facts = [("Formula", run.problem.design.formula), *shared_facts(run)]
         facts.append(("Lags Tested", f"{tested[0]} to {tested[-1]}"))
@@ -184,7 +177,7 @@ def diagnose(run: Run, lags: int | None) -> TSDiagnostics:
     order = len({lag.periods for lag in design.own_lags})
     fitted = order if run.root_n else 0
     if lags is None:
-        season = problem.season or (design.calendar and design.calendar.season)
+        season = problem.season or (design.calendar.season if design.calendar else None)
         lags = lags_to_test(int(scored.sum()), order, season, plan.horizon)
         if design.entity is not None and design.step is not None:
             lags, fitted = min(lags, int(np.ptp(design.step))), 0

@@ -129,21 +129,13 @@ class PairComparison:
 
 
 def subsample(runs: list[Run], **settings: Any) -> Subsamples:
+    """The seed and workers default to those of the first model."""
     problem = runs[0].problem
-    chosen = {
-        "draws": 1000,
-        "size": None,
-        "replace": False,
-        "seed": problem.plan.seed,
-        "n_jobs": problem.workers.n_jobs,
-        "progress": problem.workers.progress,
-    }
-    check_settings("subsampling", settings)
-    chosen |= settings
-    workers = Workers(chosen["n_jobs"], chosen["progress"])  # type: ignore[arg-type]
-    return draw_subsamples(
-        runs, chosen["draws"], chosen["size"], chosen["replace"], chosen["seed"], workers
-    )  # type: ignore[arg-type]
+    workers = Workers(
+        settings.pop("n_jobs", problem.workers.n_jobs),
+        settings.pop("progress", problem.workers.progress),
+    )
+    return draw_subsamples(runs, workers, **{"seed": problem.plan.seed, **settings})
 
 
 def check_settings(method: str, settings: dict[str, Any]) -> None:

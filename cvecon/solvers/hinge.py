@@ -158,7 +158,7 @@ def _interior_point(problem: Hinges) -> Array | None:
     X, y, cost, ridge = problem.X, problem.y, problem.cost, problem.ridge
     assert ridge is not None
     coefs = np.zeros(X.shape[1])
-    # Rows 0 and 1 are the dual and its slack; rows 2 and 3 the parts of the residual they pair with.
+    # The dual and its slack, then the negative and positive parts of the residual.
     state = np.array([cost / 2, cost / 2, np.maximum(-y, 0) + 1, np.maximum(y, 0) + 1])
     for _ in range(80):
         products = state[:2] * state[2:]

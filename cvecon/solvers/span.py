@@ -81,7 +81,7 @@ class Span:
 
     def involved(self) -> Array:
         """Which columns take part in a linear dependence."""
-        return (np.abs(self._scaled_null()) > OFF_SPAN).any(axis=1)
+        return np.abs(self._scaled_null()).max(axis=1, initial=0) > OFF_SPAN
 
     def redundant(self) -> Array:
         """Which columns are combinations of earlier ones."""

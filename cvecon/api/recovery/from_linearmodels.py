@@ -10,7 +10,8 @@ from cvecon.engine.problem import Problem
 from cvecon.estimators.fixed_effects import FirstDifferences, FixedEffects
 from cvecon.estimators.iv import IV, METHODS
 from cvecon.estimators.ols import OLS
-from cvecon.estimators.panel import Between, Panel, Pooled
+from cvecon.estimators.panel import Panel
+from cvecon.estimators.pooled import Between, Pooled
 from cvecon.estimators.random_effects import RandomEffects
 
 IV_MODELS = {kind: method for method, kind in METHODS.items()}

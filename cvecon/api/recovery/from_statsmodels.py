@@ -34,7 +34,9 @@ def regression_problem(call: Call, result: Any) -> Problem:
     estimator, weights = _estimator(result)
     rows = rows_of(model)
     call = rows.aligned(call, weights)
-    shifts = [getattr(model, name, None) for name in ("offset", "exposure")]  # stored as its log
+    shifts: list[Any] = [
+        getattr(model, name, None) for name in ("offset", "exposure")
+    ]  # stored as its log
     shifts = [shift for shift in shifts if np.ndim(shift) == 1]
     offset = rows.spread(np.sum(shifts, axis=0)) if shifts else None
     problem = _from_formula(call, model, rows, estimator, offset)
@@ -104,7 +106,7 @@ def _estimator(result: Any) -> tuple[Estimator, Array | None]:
         standard = type(model).__module__.startswith("statsmodels")
         start = None if standard else np.asarray(result.params)
         if not any(np.shape(value)[:1] == model.endog.shape[:1] for value in settings.values()):
-            return MLE(partial(type(model), **settings), None, "hessian", start), None
+            return MLE(partial(model.__class__, **settings), None, "hessian", start), None
     raise TypeError(
         f"cv_fitted cannot refit this {kind}. It takes OLS, WLS, GLM, discrete models, QuantReg, "
         "RLM, AutoReg, and linearmodels' IV and panel models. For others, see cv_estimator."
@@ -139,7 +141,7 @@ def _formula_names(model: Any, caller: Mapping[str, Any]) -> Mapping[str, Any]:
     """The names that patsy saw when the model was built, then the caller's."""
     from cvecon.estimators.library import formula_spec
 
-    seen = {}
+    seen: dict[str, Any] = {}
     for factor, info in getattr(formula_spec(model), "factor_infos", {}).items():
         if "eval_env" in info.state:
             names = info.state["eval_env"].namespace

@@ -66,7 +66,7 @@ class Recovered:
             raise ValueError(
                 "cv_fitted keeps the model's own weights. Refit the model to change them."
             )
-        changes = {
+        changes: dict[str, Any] = {
             "weights": None if weights is None or np.ptp(weights) == 0 else self.spread(weights)
         }
         for name in ("groups", "strata", "folds", "time"):

@@ -1,0 +1,70 @@
+"""Pooled and between least squares."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cvecon.arrays import Array, group_means, renumber, scale_rows
+from cvecon.design.sample import Sample
+from cvecon.estimators.linearization import Linearization
+from cvecon.estimators.ols import OLS
+from cvecon.estimators.panel import Panel, entities, without_rounding
+from cvecon.solvers.matrix import Matrix
+
+
+class Pooled(Panel, OLS):
+    name = "Pooled OLS"
+    library_name = "PooledOLS"
+
+    def __init__(self, target: str, weighted_loss: bool) -> None:
+        super().__init__(target, weighted_loss)
+        self.linear = target != "within"
+
+    def refit(self, sample: Sample) -> Any:
+        fit = self.fit(sample)
+        return replace(fit, coef=self.library_coef(sample, fit.span))
+
+    def objective(self, loss: Any) -> Any:
+        return super().objective(loss) if self.target == "level" else None
+
+
+class Between(Panel):
+    name = "Between"
+    library_name = "BetweenOLS"
+
+    def variation(self, sample: Sample) -> Array:
+        return without_rounding(self._means(sample).exog.copy(), sample.exog)
+
+    def fit(self, sample: Sample) -> Any:
+        return OLS().fit(self._means(sample))
+
+    def refit(self, sample: Sample) -> Any:
+        fit = self.fit(sample)
+        return replace(fit, coef=self.library_coef(sample, fit.span))
+
+    def predict(self, fit: Any, sample: Sample) -> Array:
+        return OLS().predict(fit, sample)
+
+    def linearize(self, fit: Any, sample: Sample) -> Linearization:
+        codes, means, X = renumber(entities(sample)), self._means(sample), fit.span.reduce(sample.X)
+        between, weights = OLS().linearize(fit, means), sample.unit_weights
+        # Each row carries its share of its individual's influence.
+        share = weights / np.bincount(codes, weights)[codes] * len(sample) / len(means)
+        return Linearization(
+            between.X.take(codes),
+            between.residual[codes] * share,
+            between.bread,
+            lambda s: [(X, s)],
+        )
+
+    def _means(self, sample: Sample) -> Sample:
+        codes = renumber(entities(sample))
+        mass = np.bincount(codes, sample.weights)
+        weighted = sample.weights is not None and np.ptp(sample.weights) > 0
+        return Sample(
+            group_means(codes, sample.y, sample.weights),
+            Matrix(scale_rows(sample.X.group_sums(codes, sample.weights), 1 / mass)),
+            sample.names,
+            mass if weighted else None,
+        )
