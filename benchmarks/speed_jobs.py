@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from scipy import stats
 from scipy.optimize import least_squares
 from sklearn import linear_model, svm
 from sklearn.compose import make_column_transformer
@@ -306,11 +307,11 @@ def negative_binomial(n):
     data, names, terms = regression(n, 10)
 
     def losses(train, test):
-        fit, held_out = (
-            sm.NegativeBinomial(d["count"].to_numpy(), with_constant(d, names))
-            for d in (train, test)
+        fit = sm.NegativeBinomial(train["count"].to_numpy(), with_constant(train, names)).fit(
+            disp=0
         )
-        return -held_out.loglikeobs(fit.fit(disp=0).params)
+        size, mean = 1 / fit.params[-1], fit.predict(with_constant(test, names))
+        return -stats.nbinom.logpmf(test["count"], size, size / (size + mean))
 
     ours = partial(
         cvecon.cv_mle, f"count ~ {terms}", data, folds="fold", model_class=sm.NegativeBinomial
@@ -502,7 +503,7 @@ def lag_selection(n):
 
 @job(
     "`ts_diagnostics`, with its bootstrap",
-    "scikit-learn + Ljung-Box, no bootstrap",
+    "scikit-learn + Ljung-Box, without one",
     tolerance=np.inf,
 )
 def diagnostics(n):

@@ -54,6 +54,9 @@ class Expression:
 class _QuickSpline(bs.__patsy_stateful_transform__):  # type: ignore[name-defined]
     """patsy's knots and checks, with all basis functions evaluated in one pass."""
 
+    def memorize_chunk(self, x: Any, *args: Any, **kwargs: Any) -> None:
+        super().memorize_chunk(np.sort(x, axis=0), *args, **kwargs)  # one sort serves every knot
+
     def transform(self, x: Any, *args: Any, **kwargs: Any) -> Array:
         values = np.asarray(x, dtype=float).ravel()
         ends = super().transform(np.array([values.min(), values.max()]), *args, **kwargs)

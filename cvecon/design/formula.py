@@ -41,7 +41,7 @@ def from_columns(
     if instruments:
         right.append(f"[{' + '.join(endogenous)} ~ {' + '.join(instruments)}]")
     return Formula(
-        f"{' + '.join(outcomes)} ~ {' + '.join(right)}",
+        " + ".join(outcomes) + f" ~ {' + '.join(right)}" * (right != ["1"]),
         tuple(outcomes),
         ((),) * intercept + tuple((name,) for name in (*columns, *endogenous)),
         tuple((name,) for name in endogenous),

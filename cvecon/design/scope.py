@@ -79,8 +79,8 @@ class Scope:
         periods += self.horizon - 1 if outermost else 0
         values = self.timeline.lagged(column, periods)
         for input_name in expression.required:  # I(x > 0) would turn a missing x into False
-            absent = self.timeline.lagged(is_missing(self.columns[input_name]), periods) == 1
-            values[absent] = np.nan
+            if (missing := is_missing(self.columns[input_name])).any():
+                values[self.timeline.lagged(missing, periods) == 1] = np.nan
         self.columns[name], self.lag_of[name] = values, canonical(code)
         inner = [self.lags.get(column, 0) for column in expression.inputs.values()]
         self.lags[name] = periods + max(inner, default=0)

@@ -1,6 +1,7 @@
 """Rows in time order, within individuals if there are any, and lags between them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ class Timeline:
     def placed(self) -> Array:
         return self.rank >= 0 if self.entity is None else (self.rank >= 0) & (self.entity >= 0)
 
-    @property
+    @cached_property
     def step(self) -> Array:
         return self.calendar.steps[self.rank]
 

@@ -73,7 +73,8 @@ class Model:
             tested = np.flatnonzero(splits.fold_of_row >= 0)
             self._latest = (splits, everywhere), self._predict_folds(splits, everywhere, tested)
         kept = self._latest[1]
-        return replace(kept, values=kept.values.copy(order="K"))
+        # The caller fills in rows that are not identified, and must find them again next time.
+        return replace(kept, values=kept.values.copy()) if np.isnan(kept.values.sum()) else kept
 
     def _predict_folds(self, splits: Splits, everywhere: bool, rows: Array) -> FoldPredictions:
         found = None

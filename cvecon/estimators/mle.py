@@ -117,8 +117,11 @@ class MLE(Estimator):
             raise FitError("the likelihood is not finite. Pass start=, or rescale the data.")
         steps = natural_steps(likelihood.by_row, params)
         gradient = likelihood.gradient(steps)
-        params = minimise(likelihood.value, gradient, params, steps)
-        return LikelihoodFit(params, steps, hessian_from(gradient, params, steps), span, basis)
+        hessian = hessian_from(gradient, params, steps)
+        moved = minimise(likelihood.value, gradient, params, steps, hessian) - params
+        if abs(moved @ hessian @ moved) > 1e-8:
+            hessian = hessian_from(gradient, params + moved, steps)
+        return LikelihoodFit(params + moved, steps, hessian, span, basis)
 
     def fit_fold(self, sample: Sample, full: LikelihoodFit) -> LikelihoodFit:
         usable = self._usable(sample)
@@ -223,9 +226,11 @@ class MLE(Estimator):
         from cvecon.estimators.library import quietly, with_natural_parameters
 
         exog = self._exog(sample) if basis is None else self._columns(sample).dot(basis)
-        options = self._per_row(sample)
+        options: dict[str, Any] = self._per_row(sample)
         if self.kind == "ordered":
             exog = exog if exog.shape[1] else None
+        elif basis is not None:  # the columns are known to be independent
+            options["check_rank"] = False
         with quietly():
             model = with_natural_parameters(self.model_class(sample.y, exog, **options))
         return Likelihood(model, sample.unit_weights)

@@ -130,7 +130,11 @@ class TSDiagnostics:
             notes.append(
                 "The residuals come from a pass with random folds, since blocks distort the tests."
             )
-        facts = [("Formula", run.problem.design.formula), *shared_facts(run)]
+        facts = [
+            ("Formula", run.problem.design.formula),
+            ("Model", run.problem.estimator.name),
+            *shared_facts(run),
+        ]
         facts.append(("Lags Tested", f"{tested[0]} to {tested[-1]}"))
         return Summary(
             "Time-Series Diagnostics", facts, Table(["", "value", "df", "p-value"], rows), notes

@@ -72,9 +72,9 @@ def minimise_squares(residuals: Function, start: Array, steps: Array) -> Array:
         np.zeros(len(start)),
         lambda shift: jacobian(scaled, shift, steps / unit),
         x_scale="jac",
-        ftol=1e-15,
-        xtol=1e-12,
-        gtol=1e-13,
+        ftol=1e-10,
+        xtol=1e-8,
+        gtol=1e-10,
     )
     if found.status <= 0:
         raise FitError("the optimiser did not converge. Try other starting values.")
@@ -90,26 +90,25 @@ def minimise(
 ) -> Array:
     """BFGS from a true Hessian, from near the optimum of a value on the scale of one."""
     inverse = scaled_inverse(hessian_from(gradient, params, steps) if hessian is None else hessian)
-    level, slope = value(params), gradient(params)
+    slope = gradient(params)
     for iteration in range(1, 201):
         step = -inverse @ slope
         gain = -slope @ step
-        if gain < 1e-14:
+        if gain < 1e-13:
             params = params + step
             break
-        for _ in range(40):
-            with np.errstate(all="ignore"):
-                lower = value(params + step)
-            if lower <= level + 1e-14 * abs(level):
+        if gain > 1e-3 or iteration > 3:  # a first short step needs no check
+            step = _descending(value, params, step)
+            if not step.any():
                 break
-            step = step / 2
-        else:
-            break
-        params, level, previous = params + step, lower, slope
-        slope = gradient(params)
+        previous, slope = slope, gradient(params + step)
+        if not np.isfinite(slope).all():
+            step = _descending(value, params, step)
+            slope = gradient(params + step)
+        params = params + step
         bend = (slope - previous) @ step
         if iteration % 10 == 0:
-            if gain < 1e-12:  # numerical scores can do no better
+            if gain < 1e-11:  # numerical scores can do no better
                 break
             inverse = scaled_inverse(hessian_from(gradient, params, steps))
         elif bend > 0:
@@ -121,3 +120,14 @@ def minimise(
     if iteration > 10 and np.linalg.eigvalsh(inverse / np.outer(unit, unit))[-1] > 1e9:
         raise FitError(NOT_IDENTIFIED)
     return params
+
+
+def _descending(value: Callable[[Array], float], params: Array, step: Array) -> Array:
+    """The step, halved until it does not raise the value."""
+    level = value(params)
+    for _ in range(40):
+        with np.errstate(all="ignore"):
+            if value(params + step) <= level + 1e-14 * abs(level):
+                return step
+        step = step / 2
+    return 0 * step
