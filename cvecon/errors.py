@@ -17,6 +17,10 @@ class FormulaError(PatsyError, ValueError):
     """A formula could not be parsed or evaluated. It prints with the term underlined."""
 
 
+class LeakError(FormulaError):
+    """A term would carry held-out outcomes into the fit."""
+
+
 def suggestion(found: Any, valid: Iterable[Any]) -> str:
     """A sentence that offers the valid name nearest to a misspelt one, if any is near."""
     names = {str(name).lower(): name for name in valid}

@@ -39,3 +39,8 @@ def test_nested_size_and_power():
         "Rejects"
     ] < 0.05 + slack(0.05)
     assert simulation.rejection(studies.POWER[1], REPS)["Rejects"] > 0.8 - slack(0.8)
+
+
+def test_nested_interval_covers_when_there_is_no_signal():
+    found = simulation.difference_coverage(studies.DIFFERENCES[0], REPS)
+    assert found["Default"] > 0.95 - slack(0.95)

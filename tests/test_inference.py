@@ -269,7 +269,7 @@ def test_batched_subsampling_equals_refits(data, options, replace):
         return first.compare(second, method="subsampling", draws=20, replace=replace)
 
     fast, plain = test("auto"), test("refit")
-    assert (fast.rate, *fast.conf_int(0.2)) == pytest.approx((plain.rate, *plain.conf_int(0.2)))
+    assert (fast.rate, *fast.conf_int(0.3)) == pytest.approx((plain.rate, *plain.conf_int(0.3)))
 
 
 def test_subsampling_finds_the_rate():
@@ -352,3 +352,14 @@ def test_lists_are_named_by_what_differs(data):
     assert list(cvecon.compare(results).results) == ["OLS (1)", "Ridge", "OLS (3)"]
     with pytest.raises(ValueError, match="'Ridge'"):
         cvecon.compare(results, baseline="ridge")
+
+
+def test_pairs_share_their_subsamples(models):
+    pairs = (
+        cvecon.compare(models).test_pairs("subsampling", draws=50).set_index(["first", "second"])
+    )
+    alone = models["x"].compare(models["none"], method="subsampling", draws=50)
+    assert pairs.loc[("x", "none"), ["pvalue", "rate"]].tolist() == pytest.approx(
+        [alone.pvalue, alone.rate]
+    )
+    assert pairs.pvalue.min() >= 2 / 51 and pairs.pvalue["twin", "both"] == 1

@@ -214,3 +214,12 @@ def test_engel_matches_published_quantile_coefficients():
     engel = sm.datasets.engel.load_pandas().data
     params = cvecon.cv_quantreg("foodexp ~ income", engel).full_fit.params
     assert params.to_numpy() == pytest.approx([81.48225, 0.56018], abs=1e-5)
+
+
+def test_a_row_with_its_own_dummy_does_not_move_gmm(data):
+    data.loc[0, "g"] = "once"
+    with_row, without = (
+        cvecon.cv_iv("y ~ g + [d ~ z1 + z2]", rows, folds="fold", estimator="gmm").pointwise
+        for rows in (data, data[1:])
+    )
+    assert with_row.predicted[1:].to_numpy() == pytest.approx(without.predicted, abs=1e-5)

@@ -149,6 +149,8 @@ def test_text_classes_keep_their_labels(data):
     rows = result.pointwise
     assert result.cv_error == pytest.approx((rows.observed != rows.predicted).mean())
     assert set(rows.predicted) == {"bus", "car", "rail"}
+    with pytest.raises(ValueError, match="no order"):
+        cvecon.cv_mle("choice ~ x", named, model_class=OrderedModel)
 
 
 def test_nls_matches_curve_fit(data):

@@ -181,3 +181,12 @@ def test_mixed_targets_and_repeated_periods_are_refused(data):
         cv_panel("y ~ x", data).compare(cv_panel("y ~ x", data, target="within"))
     with pytest.raises(ValueError, match="repeated for individual 0"):
         cv_panel("y ~ x", pd.concat([data, data[:1]]))
+
+
+@pytest.mark.parametrize("model", ["fe", "twoway", "fd"])
+def test_a_rare_level_under_the_within_target(data, model):
+    data.loc[21, "g"] = "A"
+    options = {"model": model, "target": "within"}
+    result = cv_panel("y ~ x + g", data, **options)
+    assert_same(result, cv_panel("y ~ x + g", data.replace({"g": {"A": "z"}}), **options))
+    assert "1 row was not identified" in text(result)

@@ -156,6 +156,9 @@ TIMES = {
     "year text": [str(year) for year in range(1850, 2000)],
     "decimal months": np.round(1990 + np.arange(150) / 12, 3),
     "packed months": pd.period_range("1990-01", periods=150, freq="M").strftime("%Y%m").astype(int),
+    "dotted quarters": 1980.1 + np.arange(150) // 4 + np.arange(150) % 4 / 10,
+    "dotted quarter text": [f"{1980 + t // 4}.{t % 4 + 1}" for t in range(150)],
+    "two days of quarter hours": pd.date_range("2020-01-01 09:00", periods=150, freq="15min"),
     "quarter text": pd.period_range("1980Q1", periods=150, freq="Q").astype(str),
     "periods": pd.period_range("1990-01", periods=150, freq="M"),
     "month ends": pd.period_range("1990-01", periods=150, freq="M")
@@ -282,3 +285,17 @@ def test_fifteen_points(series):
     assert 1 <= result.ts_diagnostics().robust.df < 10 and "Ljung-Box" in text(
         result.ts_diagnostics()
     )
+
+
+@pytest.mark.parametrize("multistep", ["direct", "iterated"])
+def test_a_lag_in_the_outcome_does_not_move_with_the_horizon(series, multistep):
+    options = {"lags": 2, "horizon": 3, "multistep": multistep, "gap": 6}
+    differenced = cv_ar("I(x - lag(x, 1)) ~ 1", series, **options)
+    assert_same(differenced, cv_ar(series.x.diff(), **options))
+
+
+def test_rolling_comparison_is_symmetric_when_one_series_starts_late(series):
+    late = series.assign(x=series.x.mask(series.t < 20))
+    first, second = (cv_ar(f, late, lags=1, scheme="rolling", initial=50) for f in ("y", "y ~ x"))
+    assert first.compare(second).nobs == second.compare(first).nobs == second.nobs
+    assert first.compare(second).difference == pytest.approx(-second.compare(first).difference)

@@ -23,8 +23,8 @@ _CENTRING = {patsy.builtins.center: "shift", patsy.builtins.standardize: "scale"
 class _Binder(ast.NodeTransformer):
     """Rewrites one factor's syntax tree into an Expression."""
 
-    def __init__(self, scope: Scope, inside_lag: bool = False) -> None:
-        self.scope, self.inside_lag = scope, inside_lag
+    def __init__(self, scope: Scope, from_origin: bool) -> None:
+        self.scope, self.from_origin = scope, from_origin
         self.inputs: dict[str, str] = {}
         self.constants: dict[str, Any] = {}
         self.tolerated: set[str] = set()
@@ -132,9 +132,9 @@ class _Binder(ast.NodeTransformer):
             raise TypeError("lag takes a variable and a number of periods, as in lag(x, 2).")
         periods = check_integer("The lag", self._constant(settings[0]), 1) if settings else 1
         code = ast.unparse(node.args[0])
-        inner = _Binder(self.scope, inside_lag=True).bind(node.args[0])
-        name += " within a lag" * self.inside_lag
-        self.scope.add_lag(name, code, inner, periods, outermost=not self.inside_lag)
+        inner = _Binder(self.scope, from_origin=False).bind(node.args[0])
+        name += " from its own period" * (not self.from_origin)
+        self.scope.add_lag(name, code, inner, periods, self.from_origin)
         return self._placeholder(name)
 
     def _on_all_rows(self, node: ast.Call) -> ast.Name:
@@ -142,7 +142,7 @@ class _Binder(ast.NodeTransformer):
         name, timeline = ast.unparse(node), self.scope.timeline
         if timeline is not None and not timeline.unbroken:
             raise ValueError(f"{name} would cross gaps or individuals. Write it with lag(x, j).")
-        inner = _Binder(self.scope, self.inside_lag).bind(node, on_all_rows=True)
+        inner = _Binder(self.scope, self.from_origin).bind(node, on_all_rows=True)
         self.scope.columns[name] = self.scope.on_all_rows(inner)
         self.scope.made_from[name] = set(inner.inputs.values())
         return self._placeholder(name)
@@ -194,10 +194,13 @@ def _reads_neighbours(node: ast.expr) -> bool:
     return False
 
 
-def bind(scope: Scope, code: str, literal: bool = False) -> Expression:
-    """With `literal`, the code is a column's name, whatever characters it has."""
+def bind(scope: Scope, code: str, literal: bool, outcome: bool) -> Expression:
+    """With `literal`, the code is a column's name, whatever characters it has.
+
+    Lags in an outcome define it, so they count from its own period, not the forecast origin.
+    """
     if literal:
         scope.source.raw(code, "the column")
     if (literal or code.isidentifier()) and scope.load(code):
         return scope.column_expression(code)
-    return _Binder(scope).bind(ast.parse(code.strip(), mode="eval").body)
+    return _Binder(scope, not outcome).bind(ast.parse(code.strip(), mode="eval").body)

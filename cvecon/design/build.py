@@ -42,7 +42,9 @@ def build_design(request: Request) -> Design:
     expressions = {}
     for code in formula.origins:
         with _blaming(formula, code):
-            expressions[code] = bind(scope, code, literal=formula.origins[code] is None)
+            expressions[code] = bind(
+                scope, code, formula.origins[code] is None, code in formula.outcomes
+            )
     generated = request.generate(scope, expressions) if request.generate else []
     expressions |= {name: scope.column_expression(name) for name in generated}
     terms = _with_generated(formula.terms, generated)
@@ -74,6 +76,7 @@ def build_design(request: Request) -> Design:
         classes,
         formula.endogenous,
         formula.instruments,
+        unordered=factors[formula.outcomes[0]].unordered,
         depth=max(scope.lags.values(), default=0),
         own_lags=own_lags,
         other_lags=tuple(
@@ -113,8 +116,9 @@ def _own_lags(formula: Formula, scope: Scope, terms: tuple[Term, ...]) -> tuple[
     outcomes, found = [canonical(code) for code in formula.outcomes], []
     for name in (term[0] for term in terms if len(term) == 1):
         column = name if name in scope.lags else canonical(name)
-        if scope.lag_of.get(column) in outcomes:
-            found.append(OwnLag(name, outcomes.index(scope.lag_of[column]), scope.lags[column]))
+        code, periods = scope.lag_of.get(column, ("", 0))
+        if code in outcomes:
+            found.append(OwnLag(name, outcomes.index(code), periods))
     return tuple(found)
 
 

@@ -11,6 +11,7 @@ from cvecon.arrays import Array
 from cvecon.design.columns import Column, Text, unsorted_codes
 
 LONGEST_HOLIDAY = 5  # working days; a longer closure is a gap
+DAYS_TO_SHOW_HOURS = 4  # with fewer days, a closure cannot be told from a gap
 
 _YEAR_FIRST = re.compile(r"\d{4}[-/.]\d{1,2}([-/.]\d{1,2}([ T].*)?)?")
 _PERIOD_TEXT = re.compile(r"(\d{4})[-: ]?([QM])(\d{1,2})", re.IGNORECASE)
@@ -75,6 +76,8 @@ def _parse(labels: pd.Index, name: str) -> pd.Index:
     text = [str(label).strip() for label in labels]
     if all(re.fullmatch(r"-?\d+", label) for label in text):
         return pd.Index([int(label) for label in text])
+    if all(re.fullmatch(r"\d{4}[-/.:][1-4]", label) for label in text):
+        text = [f"{label[:4]}Q{label[-1]}" for label in text]
     parts = [match for label in text if (match := _PERIOD_TEXT.fullmatch(label))]
     if len(parts) == len(text) and len({match[2].upper() for match in parts}) == 1:
         unit = parts[0][2].upper()
@@ -102,6 +105,12 @@ def _calendar(periods: pd.Index) -> Calendar:
         return _grid(periods, values.view(np.int64))
     if (values == np.round(values)).all():
         return _integer_calendar(periods, values.astype(np.int64))
+    for base in (10, 100):  # 1959.1 to 1959.4, or 1959.01 to 1959.12
+        packed = np.round(values * base).astype(np.int64)
+        if np.allclose(packed, values * base, rtol=0, atol=0.02) and (
+            found := _packed(periods, packed)
+        ):
+            return found
     return _rounded(periods, np.diff(values), per_cycle=1)
 
 
@@ -113,11 +122,15 @@ def _integer_calendar(periods: pd.Index, values: Array) -> Calendar:
         )
         if not dates.hasnans:
             return _date_calendar(periods, dates)
+    return _packed(periods, values) or _grid(periods, values)
+
+
+def _packed(periods: pd.Index, values: Array) -> Calendar | None:
     for base, per_year in ((10, 4), (100, 4), (100, 12)):
         year, part = np.divmod(values, base)
         if ((year >= 1600) & (year <= 2200) & (part >= 1) & (part <= per_year)).all():
             return _grid(periods, year * per_year + part, per_year)
-    return _grid(periods, values)
+    return None
 
 
 def _date_calendar(periods: pd.Index, dates: pd.DatetimeIndex) -> Calendar:
@@ -126,16 +139,16 @@ def _date_calendar(periods: pd.Index, dates: pd.DatetimeIndex) -> Calendar:
     months, day_numbers = days.astype("datetime64[M]").view(np.int64), days.view(np.int64)
     spacing = np.diff(day_numbers)
     if np.diff(months).all() and np.median(spacing) > 28:
-        if np.median(spacing) > 360:
-            return _rounded(periods, spacing / 365.25, per_cycle=None)
+        if np.median(spacing) > 360 and np.diff(months // 12).all():
+            return _grid(periods, months // 12)
         return _grid(periods, months, 12)
     if spacing.all():
         if np.median(spacing) >= 7:
             return _rounded(periods, spacing / 7, per_cycle=52)
         return _daily(periods, days)
     instants = dates.asi8
-    if np.ptp(np.diff(instants)) == 0 or not spacing.any():
-        tick = dates[1] - dates[0]
+    if np.ptp(np.diff(instants)) == 0 or np.count_nonzero(spacing) + 1 < DAYS_TO_SHOW_HOURS:
+        tick = (dates[1:] - dates[:-1]).min()
         return _grid(periods, instants, pd.Timedelta(days=1) // tick, unit=np.diff(instants).min())
     # Opening hours: the grid is the times of day that occur, on the days that occur.
     distinct_days, day = np.unique(days, return_inverse=True)
@@ -169,15 +182,17 @@ def _grid(periods: pd.Index, ticks: Array, per_cycle: int | None = None, unit: i
     return Calendar(periods, steps, _mostly_adjacent(steps), season if season != 1 else None)
 
 
-def _rounded(periods: pd.Index, spacing: Array, per_cycle: int | None) -> Calendar:
+def _rounded(periods: pd.Index, spacing: Array, per_cycle: int) -> Calendar:
     """Spacings that are only near multiples of one step: 1990.083, or a Friday moved by a day."""
     typical = np.quantile(spacing, 0.25, method="lower")
     unit = float(np.mean(spacing[np.abs(spacing / typical - 1) < 0.4]))
     jumps = np.round(spacing / unit).astype(np.int64)
     steps = np.append(0, np.cumsum(np.maximum(jumps, 1)))
-    season = None if per_cycle is None else round(per_cycle / unit)
-    regular = bool(jumps.all()) and _mostly_adjacent(steps)
-    return Calendar(periods, steps, regular, season if season and season > 1 else None)
+    season = round(per_cycle / unit)
+    regular = (
+        bool(jumps.all()) and np.abs(spacing / unit - jumps).max() < 0.3 and _mostly_adjacent(steps)
+    )
+    return Calendar(periods, steps, regular, season if season > 1 else None)
 
 
 def _mostly_adjacent(steps: Array) -> bool:

@@ -44,6 +44,7 @@ class Design:
     rank: Array | None = None  # of each row's period in the calendar
     entity: Array | None = None
     entities: pd.Index | None = None
+    unordered: bool = False  # the outcome's classes have no order that the user gave
     depth: int = 0  # how far back the lags reach
     own_lags: tuple[OwnLag, ...] = ()
     other_lags: tuple[str, ...] = ()  # terms that use lags in any other way

@@ -33,6 +33,7 @@ class Factor:
     contrast: Any = None
     expression: Expression | None = None
     prepared: Mapping[str, Any] | None = None  # a stateful factor's inputs, to learn again
+    unordered: bool = False  # categories that are not numbers, and were given no order
 
     @property
     def categorical(self) -> bool:
@@ -125,7 +126,8 @@ def make_factor(name: str, output: Any, count: int) -> Factor:
         levels = (False, True)
     if levels is None:
         codes, found = sort_levels(column, codes, found)
-        return Factor(name, codes, tuple(found.tolist()), contrast)
+        unordered = found.dtype.kind not in "fiu" and not getattr(column, "ordered", False)
+        return Factor(name, codes, tuple(found.tolist()), contrast, unordered=unordered)
     place = pd.Index(list(levels)).get_indexer(found)
     if (place < 0).any():
         raise ValueError(f"{name} holds {found[place < 0][0]!r}, which is not among its levels.")

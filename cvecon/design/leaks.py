@@ -11,7 +11,7 @@ from cvecon.design.expression import Expression, Learning
 from cvecon.design.factor import make_factor
 from cvecon.design.formula import Formula
 from cvecon.design.scope import Scope
-from cvecon.errors import FormulaError
+from cvecon.errors import LeakError
 
 
 def check_no_leak(
@@ -26,7 +26,7 @@ def check_no_leak(
         inputs = set(expression.inputs.values())
         shifted = any(scope.made_from.get(name, set()) & outcome for name in inputs)
         if shifted or (inputs & outcome and _depends_on_other_rows(expression, scope, rows)):
-            raise FormulaError(
+            raise LeakError(
                 f"The term {code} reads the outcomes of other rows, which would leak held-out "
                 "outcomes into the fit. Use lag() for earlier values, or C() for group means.",
                 formula.origins[code],

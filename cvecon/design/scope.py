@@ -33,7 +33,7 @@ class Scope:
         self.source, self.names, self.timeline, self.horizon = source, names, timeline, horizon
         self.columns: dict[str, Column] = {}
         self.lags: dict[str, int] = {}  # how far back each lagged column reaches
-        self.lag_of: dict[str, str] = {}  # the code that each lagged column repeats
+        self.lag_of: dict[str, tuple[str, int]] = {}  # the code and periods of each lag
         self.made_from: dict[str, set[str]] = {}  # inputs of columns that read other rows
 
     def column_expression(self, name: str) -> Expression:
@@ -70,18 +70,18 @@ class Scope:
         return plain(expression.run(expression.prepare(self.columns), None))
 
     def add_lag(
-        self, name: str, code: str, expression: Expression, periods: int, outermost: bool = True
+        self, name: str, code: str, expression: Expression, periods: int, from_origin: bool = True
     ) -> None:
         """Lags count back from the forecast origin, so the horizon lengthens them."""
         if self.timeline is None:
             raise ValueError("lag() needs to know the order of the rows. Pass time=.")
         column = self.on_all_rows(expression)
-        periods += self.horizon - 1 if outermost else 0
+        periods += self.horizon - 1 if from_origin else 0
         values = self.timeline.lagged(column, periods)
         for input_name in expression.required:  # I(x > 0) would turn a missing x into False
             if (missing := is_missing(self.columns[input_name])).any():
                 values[self.timeline.lagged(missing, periods) == 1] = np.nan
-        self.columns[name], self.lag_of[name] = values, canonical(code)
+        self.columns[name], self.lag_of[name] = values, (canonical(code), periods)
         inner = [self.lags.get(column, 0) for column in expression.inputs.values()]
         self.lags[name] = periods + max(inner, default=0)
 

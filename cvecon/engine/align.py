@@ -1,4 +1,4 @@
-"""Puts several runs on the same rows and folds, or says why they cannot be compared."""
+"""Puts several runs on the same rows and folds."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -6,13 +6,14 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cvecon.arrays import Array
 from cvecon.design.design import Design
+from cvecon.engine.comparability import check_same_task
 from cvecon.engine.crossfit import Models
 from cvecon.engine.problem import Problem
 from cvecon.engine.run import Run
-from cvecon.losses import Custom
 from cvecon.splits.plan import Plan
 
 
@@ -32,7 +33,7 @@ def align(named: Mapping[Any, Run]) -> tuple[list[Run], list[str]]:
     for name, run, own in zip(names, runs, rows, strict=True):
         if run is not lead:
             pair = f"{names[runs.index(lead)]} and {name}"
-            _check_same_task(pair, lead, run, lead_rows, own)
+            check_same_task(pair, lead, run, lead_rows, own)
 
     unchanged = [own is None for own in rows]
     if all(unchanged) and all(_same_splits(lead, run) for run in runs):
@@ -51,6 +52,8 @@ def align(named: Mapping[Any, Run]) -> tuple[list[Run], list[str]]:
         "strata": source.strata,
     }
     designs = [replace(design, **shared) for design in designs]  # type: ignore[arg-type]
+    if all(design.dated for design in designs) or _same_frame(designs):
+        designs = _with_common_observations(designs)
     plan = _common_plan([lead.problem.plan, *(run.problem.plan for run in runs)])
     splits = plan.splits(designs[runs.index(lead)])
     problems = [replace(r.problem, design=d, plan=plan) for r, d in zip(runs, designs, strict=True)]
@@ -85,13 +88,29 @@ def _same_splits(first: Run, second: Run) -> bool:
     return same_scored and same_shape and _equal_splits(first.splits, second.splits)
 
 
+def _same_frame(designs: list[Design]) -> bool:
+    return all(design.source_index.equals(designs[0].source_index) for design in designs)
+
+
+def _with_common_observations(designs: list[Design]) -> list[Design]:
+    """So that `initial` and `window` count the periods that every model has."""
+    calendars = [design.calendar for design in designs if design.calendar is not None]
+    if len(calendars) < len(designs):
+        return designs
+    common = reduce(pd.Index.intersection, (each.periods[each.observed] for each in calendars))
+    return [
+        replace(design, calendar=replace(each, observed=np.flatnonzero(each.periods.isin(common))))
+        for design, each in zip(designs, calendars, strict=True)
+    ]
+
+
 def _common_rows(designs: list[Design], lead: Design) -> list[Array | None]:
     """For each design, its rows in the lead's order, or None if that is all of them as they are."""
     dated = all(design.dated for design in designs)
-    if not dated and all(
-        design.source_index.equals(lead.source_index)
-        and np.array_equal(design.position, lead.position)
-        for design in designs
+    if (
+        not dated
+        and _same_frame(designs)
+        and all(np.array_equal(design.position, lead.position) for design in designs)
     ):
         return [None] * len(designs)
     keys = [design.time_keys if dated else design.label_keys for design in designs]
@@ -105,91 +124,6 @@ def _common_rows(designs: list[Design], lead: Design) -> list[Array | None]:
             "index or time column."
         )
     return [None if each.equals(common) else each.get_indexer(common) for each in keys]
-
-
-def _check_same_task(pair: str, first: Run, second: Run, rows: Any, other_rows: Any) -> None:
-    a, b = first.problem, second.problem
-
-    def both(one: Array, other: Array) -> tuple[Array, Array]:
-        return (
-            one if rows is None else one[rows],
-            other if other_rows is None else other[other_rows],
-        )
-
-    def refuse(what: str, remedy: str) -> None:
-        raise ValueError(f"{pair} have different {what}. {remedy}")
-
-    targets = (a.estimator.target or "level", b.estimator.target or "level")
-    if targets[0] != targets[1]:
-        refuse(f"targets, {targets[0]!r} and {targets[1]!r}", "Give both the same target=.")
-    if a.serial != b.serial:
-        refuse("dependence: one is a time series", "Pass time= to both.")
-    if a.plan.horizon != b.plan.horizon:
-        refuse(f"horizons, {a.plan.horizon} and {b.plan.horizon}", "Give both the same horizon=.")
-    y, other = both(a.observed, b.observed)
-    if y.shape != other.shape or not (
-        np.array_equal(y, other) or np.allclose(y, other, 1e-10, 1e-12 * np.abs(y).max())
-    ):
-        if a.outcome == b.outcome:
-            refuse(
-                f"values of the outcome {a.outcome}",
-                "Fit both on the same data, with the same index.",
-            )
-        refuse(
-            f"outcomes, {a.outcome} and {b.outcome}",
-            "Score both on one scale: for a log model, pass retransform='duan' to cv_ols.",
-        )
-    if not _same_loss(first, second):
-        refuse(f"losses, {a.loss.name} and {b.loss.name}", "Pass the same loss= to both.")
-    if a.loss_weights is not None or b.loss_weights is not None:
-        w, other = both(
-            *(np.ones(len(p.design)) if p.loss_weights is None else p.loss_weights for p in (a, b))
-        )
-        if not np.allclose(w / w.mean(), other / other.mean(), rtol=1e-9, atol=0):
-            refuse("weights in the loss", "Pass the same weights= to both, or weighted_loss=False.")
-    if a.design.groups is not None or b.design.groups is not None:
-        groups = both(
-            *(np.arange(len(d)) if d.groups is None else d.groups for d in (a.design, b.design))
-        )
-        if not _same_partition(*groups):
-            refuse("groups", "Pass the same groups= to both.")
-    if a.plan.scheme == b.plan.scheme == "given":
-        if not _same_partition(*both(a.design.folds, b.design.folds)):  # type: ignore[arg-type]
-            refuse("folds, given explicitly", "Pass the same folds= to both, or leave folds out.")
-    elif "rolling" in (a.plan.scheme, b.plan.scheme) or "given" not in (
-        a.plan.scheme,
-        b.plan.scheme,
-    ):
-        for name in ("scheme", "window", "initial", "first_origin", "gap"):
-            values = getattr(a.plan, name), getattr(b.plan, name)
-            if values[0] != values[1] and not (name == "gap" and None in values):
-                refuse(
-                    f"splits: {name} is {values[0]!r} and {values[1]!r}",
-                    f"Give both the same {name}=.",
-                )
-
-
-def _same_loss(first: Run, second: Run) -> bool:
-    """Functions have no reliable name, so they are compared by their values."""
-    losses = first.problem.loss, second.problem.loss
-    if losses[0].name == losses[1].name and not isinstance(losses[0], Custom):
-        return True
-    if first.predicted.shape[1:] != second.predicted.shape[1:] or (
-        "log" in (losses[0].name, losses[1].name)
-        and not any(isinstance(loss, Custom) for loss in losses)
-    ):
-        return False
-    rows = first.scorer.rows
-    with np.errstate(all="ignore"):
-        values = [loss(first.problem.design.y[rows], first.predicted[rows]) for loss in losses]
-    return bool(np.allclose(values[0], values[1], rtol=1e-9, atol=1e-12 * np.abs(values[0]).max()))
-
-
-def _same_partition(first: Array, second: Array) -> bool:
-    if np.array_equal(first, second):
-        return True
-    pairs = len(np.unique(first * (second.max() + 1) + second))
-    return pairs == len(np.unique(first)) == len(np.unique(second))
 
 
 def _common_plan(plans: list[Plan]) -> Plan:

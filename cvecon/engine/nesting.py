@@ -34,8 +34,9 @@ def nested_test(first: Run, second: Run, difference: Evaluation) -> NestedTest |
         return None
 
     added, count = _residual(_directions(large, extra, rng), small), len(large.X)
-    scores = first.dependence.covariance(added.T * large.residual)
-    weights = eigh(scores, Matrix(added).gram(large.curvature), eigvals_only=True) / count
+    scores = first.dependence.scores(added.T * large.residual)
+    weights, axes = eigh(scores @ scores.T / count, Matrix(added).gram(large.curvature))
+    by_unit = np.square(axes.T @ scores).sum(axis=0)
     weights *= 0.5 if first.problem.loss.name == "log" else 1
     # In-sample residuals are too small, and training folds estimate worse than the whole sample.
     folds = len(first.splits[0])
@@ -51,6 +52,7 @@ def nested_test(first: Run, second: Run, difference: Evaluation) -> NestedTest |
         len(first.splits),
         difference.first_order_variance,
         smaller_first,
+        float(by_unit.std() / by_unit.mean() / np.sqrt(units)),
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import block_diag
 
-from cvecon.arrays import Array, demean, group_means, group_sums, scale_rows
+from cvecon.arrays import Array, Rows, demean, group_means, group_sums, scale_rows
 from cvecon.design.sample import Sample
 from cvecon.design.timeline import earlier_rows
 from cvecon.errors import FitError
@@ -102,10 +102,18 @@ class FixedEffects(Panel):
         if fit.effects is not None:
             predicted += fit.effects[np.minimum(entities(sample), len(fit.effects) - 1)]
         if fit.span.null.size:
-            moving = demean(entities(sample), X, None) if self.target == "within" else X
             noise = 1e-9 * (np.abs(X).max(axis=0) + fit.span.size) @ np.abs(fit.span.null)
-            predicted[(np.abs(moving @ fit.span.null) > noise).any(axis=1)] = np.nan
+            unknown = X @ fit.span.null
+            lost = np.abs(unknown) > noise
+            if self.target == "within":  # what an individual's rows share does not count
+                lost &= np.abs(demean(entities(sample), unknown, None)) > noise
+            predicted[lost.any(axis=1)] = np.nan
         return predicted
+
+    def predict_rows(self, fit: EffectsFit, sample: Sample, rows: Rows) -> Array:
+        if fit.span.null.size:  # whether a row is identified depends on its individual's others
+            return self.predict(fit, sample)[rows]
+        return super().predict_rows(fit, sample, rows)
 
     def fast_folds(
         self, full: EffectsFit, sample: Sample, splits: Splits, everywhere: bool

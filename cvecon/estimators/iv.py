@@ -21,6 +21,7 @@ from cvecon.splits.splits import Splits
 
 METHODS = {"2sls": "IV2SLS", "liml": "IVLIML", "gmm": "IVGMM"}
 WEAK_F = 10
+EXACT = 1e-8  # a squared residual this far below the mean counts as zero
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,9 +79,14 @@ class Stages:
     def two_step(self, first: Array, gram: Array, rows: Array | slice = slice(None)) -> Array:
         X, residual, Z = self.rooted(rows)
         cross = gram[self.width + 1 :, : self.width + 1]
-        moments = Matrix(Z).gram(np.square(residual - X @ first))
-        system = cross.T @ np.linalg.pinv(moments, rcond=1e-13, hermitian=True) @ cross
+        system = cross.T @ _gmm_weights(Z, residual - X @ first) @ cross
         return np.linalg.lstsq(system[:-1, :-1], system[:-1, -1], rcond=None)[0]
+
+
+def _gmm_weights(Z: Array, residual: Array) -> Array:
+    """A level seen once has a zero residual. Its moment must get a huge weight, not none."""
+    squares = np.maximum(residual**2, EXACT * np.mean(residual**2))
+    return np.linalg.pinv(Matrix(Z).gram(squares), rcond=1e-15, hermitian=True)
 
 
 def _exogenous(sample: Sample) -> Array:
@@ -119,6 +125,8 @@ class IV(IndexEstimator):
         checked, weights = self.fit(sample), sample.unit_weights
         exogenous = sample.X.columns(_exogenous(sample))
         W = exogenous.dot(find_span(exogenous, weights).whitening)
+        if self._fits_a_row_exactly(checked, sample):
+            return checked
 
         def beyond_exogenous(columns: Array) -> Array:
             both = Matrix(np.column_stack([W, columns]))
@@ -158,7 +166,7 @@ class IV(IndexEstimator):
         bread = np.linalg.inv((1 - kappa) * np.eye(stages.width) + kappa * G.T @ G / count**2)
         if self.method == "gmm" and Z.shape[1] > stages.width:
             e = outcome - X @ stages.two_step(first, stages.total)
-            W = np.linalg.pinv(Matrix(Z).gram(u**2), rcond=1e-13, hermitian=True)
+            W = _gmm_weights(Z, u)
             a, c = Z @ (W @ (e @ Z)), Z @ (W @ G)
             through_weights = 2 * scores @ (bread / count) @ (X.T @ (c * (u * a)[:, None]))
             scores = c * (e - u**2 * a)[:, None] + X * a[:, None] + through_weights
@@ -171,6 +179,11 @@ class IV(IndexEstimator):
 
         sample, (endog, exog) = design.sample, library.labelled(design)
         assert sample.instruments is not None
+        if self._fits_a_row_exactly(fit, sample):
+            raise FitError(
+                "linearmodels cannot fit two-step GMM when a level occurs in only one row, so "
+                "there is no full_fit. Merge rare levels, or use estimator='2sls'."
+            )
         Z = pd.DataFrame(sample.instruments.toarray(), exog.index, design.instrument_names)
         W = exog.iloc[:, _exogenous(sample)]
 
@@ -189,6 +202,11 @@ class IV(IndexEstimator):
         if fit.first_stage_f >= WEAK_F:
             return [*notes, f"The {strength}."]
         return [*notes, f"Weak instruments: the {strength}, so the SE and interval are unreliable."]
+
+    def _fits_a_row_exactly(self, fit: IndexFit, sample: Sample) -> bool:
+        """linearmodels' GMM cannot invert the moments' covariance then."""
+        leverage = np.square(whitened(sample, fit.span)).sum(axis=1) * sample.unit_weights
+        return self.method == "gmm" and leverage.max() > (1 - EXACT) * len(sample)
 
     def _library(self, y: Any, exogenous: Any, endogenous: Any, Z: Any, weights: Any) -> Any:
         from linearmodels import iv

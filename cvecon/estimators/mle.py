@@ -87,6 +87,11 @@ class MLE(Estimator):
 
     def read_outcome(self, design: Design) -> Design:
         design = super().read_outcome(design)
+        if self.kind == "ordered" and design.unordered and len(design.classes or ()) > 2:
+            raise ValueError(
+                f"The categories of {design.outcome} have no order. Make it an ordered "
+                f"Categorical or numbers, or write C({design.outcome}, levels=[...])."
+            )
         return design.with_classes() if self.predicts_classes else design
 
     def loss(self, name: str, design: Design) -> losses.Loss:

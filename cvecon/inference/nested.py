@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from scipy.optimize import brentq
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from cvecon.inference.pair_tests import PairTest
 
@@ -27,6 +27,7 @@ class NestedTest(PairTest):
     repeats: int
     first_order_variance: float
     smaller_first: bool = True
+    weight_error: float = 0.0  # the relative standard error of sum(w)
 
     @cached_property
     def _unit(self) -> float:
@@ -52,6 +53,9 @@ class NestedTest(PairTest):
 
     def bounds(self, tail: float) -> tuple[float, float]:
         low, high = (self._unit * (self._drift_at(level) - 1) for level in (1 - tail, tail))
+        # A negative limit is a share of -sum(w), which is itself an estimate.
+        slack = math.exp(ndtri(1 - tail) * self.weight_error)
+        low, high = min(low, low * slack), max(high, high / slack)
         return (low, high) if self.smaller_first else (-high, -low)
 
     def _drift_at(self, level: float) -> float:

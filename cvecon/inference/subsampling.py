@@ -61,10 +61,12 @@ class SubsamplingTest(PairTest):
         return float(np.ptp(np.quantile(self.draws, [0.25, 0.75])) / 1.349)
 
     def tails(self) -> tuple[float, float]:
-        return float(np.mean(self.draws <= self.estimate)), float(
-            np.mean(self.draws >= self.estimate)
-        )
+        """The sample counts as one more draw, so that few draws cannot give a tiny p-value."""
+        below, above = np.sum(self.draws <= self.estimate), np.sum(self.draws >= self.estimate)
+        return (below + 1) / (len(self.draws) + 1), (above + 1) / (len(self.draws) + 1)
 
     def bounds(self, tail: float) -> tuple[float, float]:
-        place = math.ceil(tail * len(self.draws) - 1e-9) - 1
+        place = math.ceil(tail * (len(self.draws) + 1) - 1e-9) - 2
+        if place < 0:
+            return -math.inf, math.inf
         return self.estimate - self.draws[-1 - place], self.estimate - self.draws[place]

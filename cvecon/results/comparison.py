@@ -1,6 +1,7 @@
 """The comparison of several models."""
 
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from itertools import combinations
 from typing import Any
@@ -17,7 +18,7 @@ from cvecon.report.cells import Cell, Estimate, PValue, Table
 from cvecon.report.summary import Summary
 from cvecon.results import describe
 from cvecon.results.cv import CVResults
-from cvecon.results.pair import PairComparison, check_settings, compare_pair, subsample
+from cvecon.results.pair import METHODS, PairComparison, check_settings, compare_pair, subsample
 
 SET_ALPHA = 0.1
 
@@ -67,11 +68,21 @@ class ModelComparison:
         """
         return self._table.copy()
 
-    @property
+    @cached_property
     def pairwise(self) -> pd.DataFrame:
         """Every pair's test, with p-values adjusted for the number of pairs."""
-        pairs = list(combinations(self.results, 2))
-        frame = pd.concat([self._pair(*pair).to_frame() for pair in pairs], ignore_index=True)
+        return self.test_pairs()
+
+    def test_pairs(self, method: str = "auto", **settings: Any) -> pd.DataFrame:
+        """`pairwise` by any method of `CVResults.compare`. All pairs share their subsamples."""
+        check_settings(check_choice("method", method, METHODS), settings)
+        names, runs = list(self.results), [each._run for each in self.results.values()]
+        drawn = subsample(runs, **settings) if method == "subsampling" else None
+        pairs, rows = list(combinations(names, 2)), []
+        for first, second in combinations(range(len(runs)), 2):
+            own = drawn and replace(drawn, errors=drawn.errors[..., [first, second]])
+            rows.append(compare_pair(runs[first], runs[second], method, drawn=own).to_frame())
+        frame = pd.concat(rows, ignore_index=True)
         frame.insert(0, "first", [pair[0] for pair in pairs])
         frame.insert(1, "second", [pair[1] for pair in pairs])
         frame["pvalue_adjusted"] = adjust_pvalues(frame["pvalue"].to_numpy(), self._p_adjust)

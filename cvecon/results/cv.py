@@ -198,7 +198,7 @@ class CVResults:
                 f"other must be a CVResults, not {type(other).__name__}. See cv_fitted."
             )
         (first, second), notes = align({"The first model": self._run, "the second": other._run})
-        return compare_pair(first, second, method, alternative, notes, **settings)
+        return compare_pair(first, second, method, alternative, notes, None, **settings)
 
     def ts_diagnostics(self, lags: int | None = None) -> TSDiagnostics:
         """Test the out-of-fold residuals for serial correlation up to `lags`, and size the bias."""

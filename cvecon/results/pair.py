@@ -78,6 +78,7 @@ class PairComparison:
         lower, upper = self.conf_int(alpha)
         numbers = {name: getattr(self, name) for name in ("difference", "adjusted", "bse")}
         rest = {name: getattr(self, name) for name in ("pvalue", "method", "nobs")}
+        rest |= {} if self.rate is None else {"rate": self.rate}
         return pd.DataFrame([{**numbers, "lower": lower, "upper": upper, **rest}])
 
     def summary(self, alpha: float = 0.05, *, digits: int | None = None) -> Summary:
@@ -155,9 +156,10 @@ def compare_pair(
     method: str = "auto",
     alternative: str = "two-sided",
     notes: list[str] | None = None,
+    drawn: Subsamples | None = None,
     **settings: Any,
 ) -> PairComparison:
-    """The runs must already share their rows and folds."""
+    """The runs must already share their rows and folds. `drawn` holds their subsample errors."""
     check_choice("method", method, METHODS)
     check_choice("alternative", alternative, ALTERNATIVES)
     check_settings(method, settings)
@@ -178,7 +180,7 @@ def compare_pair(
         std_error = li_std_error(difference, in_sample) if difference.loss.any() else 0.0
         test = StudentTest(difference.error, std_error, np.inf)
     elif method == "subsampling" and difference.loss.any():
-        test = subsample([first, second], **settings).test(0, 1, difference.error)
+        test = (drawn or subsample([first, second], **settings)).test(0, 1, difference.error)
         rate = test.rate
     models = [
         (place, f"{run.problem.estimator.name}, {run.problem.design.formula}")

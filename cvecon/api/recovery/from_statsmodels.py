@@ -16,6 +16,7 @@ from cvecon.api.series import autoregression
 from cvecon.arrays import Array
 from cvecon.design.formula import from_columns
 from cvecon.engine.problem import Problem
+from cvecon.errors import LeakError
 from cvecon.estimators.base import Estimator
 from cvecon.estimators.families import make_family
 from cvecon.estimators.glm import GLM
@@ -88,6 +89,7 @@ def _estimator(result: Any) -> tuple[Estimator, Array | None]:
     from cvecon.estimators import library
 
     model, kind = result.model, type(result.model).__name__
+    independent = not any(".tsa." in base.__module__ for base in type(model).__mro__)
     if kind in ("OLS", "WLS"):
         return OLS(), model.weights
     if kind == "QuantReg" and hasattr(result, "q"):
@@ -100,7 +102,7 @@ def _estimator(result: Any) -> tuple[Estimator, Array | None]:
         scale = result.fit_options["scale_est"]
         if scale == "mad" or type(scale).__name__ == "HuberScale":
             return Robust(model.M, scale), None
-    elif hasattr(model, "loglikeobs") and hasattr(result, "mle_retvals"):
+    elif hasattr(model, "loglikeobs") and hasattr(result, "mle_retvals") and independent:
         settings = library.constructor_options(model)
         settings = {name: value for name, value in settings.items() if name not in _PER_ROW}
         standard = type(model).__module__.startswith("statsmodels")
@@ -109,7 +111,7 @@ def _estimator(result: Any) -> tuple[Estimator, Array | None]:
             return MLE(partial(model.__class__, **settings), None, "hessian", start), None
     raise TypeError(
         f"cv_fitted cannot refit this {kind}. It takes OLS, WLS, GLM, discrete models, QuantReg, "
-        "RLM, AutoReg, and linearmodels' IV and panel models. For others, see cv_estimator."
+        "RLM, AutoReg, and linearmodels' IV and panel models. See cv_ar or cv_estimator."
     )
 
 
@@ -121,6 +123,8 @@ def _from_formula(
     call = replace(call, names=_formula_names(model, call.names))
     try:
         problem = cross_section(call, model.formula, rows.frame, estimator, offset=offset)
+    except LeakError:
+        raise
     except (ValueError, TypeError):  # the frame has changed, or the formula is not patsy's
         return None
     design, sample = problem.design, problem.design.sample
