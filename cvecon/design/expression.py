@@ -11,6 +11,7 @@ from scipy.interpolate import BSpline
 
 from cvecon.arrays import Array
 from cvecon.design.columns import Column, as_pandas
+from cvecon.limits import check_design_size
 
 LEARN = "_learn_"
 _BOUNDED = [spline.__patsy_stateful_transform__ for spline in (bs, cr, cc)]
@@ -78,6 +79,7 @@ class Learning:
 
         def apply(*args: Any, **kwargs: Any) -> Any:
             if kind in _BOUNDED:  # bounds from all rows, so that each held-out row is inside
+                check_design_size(self.count, kwargs.get("df") or 0)
                 knots = np.ravel(kwargs["knots"] if kwargs.get("knots") is not None else [])
                 reach = np.concatenate([np.ravel(args[0]), knots])
                 kwargs = {"lower_bound": reach.min(), "upper_bound": reach.max(), **kwargs}

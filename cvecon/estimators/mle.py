@@ -113,12 +113,20 @@ class MLE(Estimator):
         sample = self._usable(sample)
         span, basis = self._basis(sample)
         likelihood = self._likelihood(sample, basis)
-        with quietly():
-            first = likelihood.model.fit(
-                start_params=self.start, method="bfgs", maxiter=200, disp=0, skip_hessian=True
-            )
-        params = np.asarray(first.params).ravel("F")
-        if not np.isfinite(likelihood.value(params)):
+        # A gradient step can leave a user's likelihood undefined, where the simplex survives.
+        for method, maxiter in (("bfgs", 200), ("nm", 5000)):
+            with quietly():
+                first = likelihood.model.fit(
+                    start_params=self.start,
+                    method=method,
+                    maxiter=maxiter,
+                    disp=0,
+                    skip_hessian=True,
+                )
+            params = np.asarray(first.params).ravel("F")
+            if np.isfinite(likelihood.value(params)):
+                break
+        else:
             raise FitError("the likelihood is not finite. Pass start=, or rescale the data.")
         steps = natural_steps(likelihood.by_row, params)
         gradient = likelihood.gradient(steps)

@@ -46,7 +46,7 @@ class Smearing(Estimator):
     invariant = True
 
     def __init__(self, logarithm: str) -> None:
-        self.logarithm, self.ols = logarithm, OLS()
+        self.ols = OLS()
         self.base, self.shift = _LOGARITHMS[logarithm]
 
     def read_outcome(self, design: Design) -> Design:

@@ -13,6 +13,7 @@ from cvecon.report import escaping
 from cvecon.report.cells import Table, lines_of
 
 WIDTH = 78
+LATEX_STUB = 24  # characters
 STARS_NOTE = "Stars: * p < 0.1, ** p < 0.05, *** p < 0.01."
 
 
@@ -76,11 +77,13 @@ class Summary:
         lines += [rf"\caption{{{escaping.latex(self.title if caption is None else caption)}}}"]
         lines += [] if label is None else [rf"\label{{{escaping.latex_label(label)}}}"]
         # Long model names wrap, so that the table stays on the page.
-        long = max(len(str(row[0])) for row in self.table.rows) > 18
-        stub = r"p{0.22\linewidth}" if long else "l"
+        names = [str(row[0]) for row in self.table.rows]
+        room = max(LATEX_STUB, *(len(word) for name in names for word in name.split()))
+        long = max(map(len, names)) > room
+        stub = f"p{{{room * 0.55:.0f}em}}" if long else "l"
         body = [[r"\raggedright " * long + row[0], *row[1:]] for row in body]
         lines += [
-            r"\small\setlength{\tabcolsep}{4pt}",
+            r"\smallskip\small\setlength{\tabcolsep}{4pt}",
             rf"\begin{{tabular}}{{{stub}{'c' * (len(self.table.header) - 1)}}}",
             r"\toprule",
             header + r" \\",
