@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import xlogy
+from scipy.special import expit, log_ndtr, ndtr, xlogy
 
 from cvecon.arrays import Array
 from cvecon.errors import check_fraction
@@ -27,6 +27,10 @@ class Loss(ABC):
     @abstractmethod
     def slope(self, observed: Array, predicted: Array) -> Array:
         """Each row's derivative. Its mean must estimate that of the expected loss."""
+
+    def point(self, predicted: Array) -> Array:
+        """The prediction that users see, where the model gives this loss something else."""
+        return predicted
 
 
 @dataclass(frozen=True)
@@ -125,6 +129,29 @@ class Log(Loss):
         return (predicted - observed) / np.maximum(predicted * (1 - predicted), tiny)
 
 
+class IndexLog(Log):
+    """The log loss of a logit or probit, from its index: a probability would round to 1."""
+
+    def __init__(self, probit: bool) -> None:
+        self.probit = probit
+
+    def point(self, predicted: Array) -> Array:
+        return (ndtr if self.probit else expit)(predicted)
+
+    def __call__(self, observed: Array, predicted: Array) -> Array:
+        signed = (2 * observed - 1) * predicted
+        return -log_ndtr(signed) if self.probit else np.logaddexp(0, -signed)
+
+    def slope(self, observed: Array, predicted: Array) -> Array:
+        if not self.probit:
+            return expit(predicted) - observed
+        return (
+            (1 - 2 * observed)
+            * np.exp(self(observed, predicted) - predicted**2 / 2)
+            / np.sqrt(2 * np.pi)
+        )
+
+
 class ZeroOne(Loss):
     name = "zero_one"
 
@@ -186,6 +213,9 @@ class Likelihood(Loss):
 
     def __init__(self, signed: bool) -> None:
         self.signed = signed
+
+    def point(self, predicted: Array) -> Array:
+        return predicted[:, 0]
 
     def __call__(self, observed: Array, predicted: Array) -> Array:
         return predicted[:, -1]

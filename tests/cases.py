@@ -19,7 +19,7 @@ class Case:
     function: object
     formula: str
     settings: dict = field(default_factory=dict)
-    influence: str | None = "smooth"  # or "kinked", or None if there is no influence term
+    influence: str | None = "smooth"  # or "kinked" or "zero"; None if there is no influence term
     scale_free: bool = True
     weighted: bool = True
     rel: float = 1e-7
@@ -95,6 +95,7 @@ CASES = {
     "iv gmm": Case(cvecon.cv_iv, IV, {"estimator": "gmm"}),
     "logit": Case(cvecon.cv_logit, "binary ~ x + w + g", {"loss": "brier"}),
     "probit": Case(cvecon.cv_probit, "binary ~ x + w", {"loss": "brier", "offset": "exposure"}),
+    "probit likelihood": Case(cvecon.cv_probit, "binary ~ x + w", influence="zero"),
     "poisson": Case(
         cvecon.cv_poisson, "count ~ x + w", {"loss": "squared", "exposure": "exposure"}
     ),

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from scipy import stats
 from scipy.optimize import curve_fit, linprog
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
@@ -311,3 +312,15 @@ def test_a_failing_fold_is_named(data):
     labels = pd.Series(list("pqrs"))[data.fold].to_numpy()
     with pytest.raises(cvecon.FitError, match=f"fold {labels[0]} failed: ZeroDivisionError"):
         cvecon.cv_estimator("y ~ 1", data, estimator=Fragile(), folds=labels)
+
+
+@pytest.mark.parametrize(
+    ("name", "distribution"), [("logit", stats.logistic), ("probit", stats.norm)]
+)
+def test_log_loss_of_a_confident_mistake_is_exact(data, name, distribution):
+    row = data.index[data.binary == 0][0]
+    data.loc[row, "x"] = 100
+    params = getattr(smf, name)("binary ~ x", data[data.fold != data.fold[row]]).fit(disp=0).params
+    rows = getattr(cvecon, f"cv_{name}")("binary ~ x", data, folds="fold").pointwise
+    assert rows.predicted[row] == 1
+    assert rows.loss[row] == pytest.approx(-distribution.logsf(params @ [1, 100]))

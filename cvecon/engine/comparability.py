@@ -76,10 +76,9 @@ def _same_loss(first: Run, second: Run) -> bool:
     losses = first.problem.loss, second.problem.loss
     if losses[0].name == losses[1].name and not isinstance(losses[0], Custom):
         return True
-    if first.predicted.shape[1:] != second.predicted.shape[1:] or (
-        "log" in (losses[0].name, losses[1].name)
-        and not any(isinstance(loss, Custom) for loss in losses)
-    ):
+    if first.predicted.shape[1:] != second.predicted.shape[1:]:
+        return False
+    if "log" in (losses[0].name, losses[1].name):  # which may not be a function of the prediction
         return False
     rows = first.scorer.rows
     with np.errstate(all="ignore"):

@@ -130,7 +130,14 @@ class Run:
                 influence += part.model.linearization.influence(slopes)
             if not problem.serial and not splits.forward_only:
                 correction = self._burman(splits, found, fitted, fold_means)
-        return Pass(found.held_out, loss, influence, correction, second_order, found.parts)
+        return Pass(
+            problem.loss.point(found.held_out),
+            loss,
+            influence,
+            correction,
+            second_order,
+            found.parts,
+        )
 
     def _keeps_every_fold(self, splits: Splits) -> bool:
         """Otherwise ten merged folds stand in, so that no rows-by-rows matrix is built."""

@@ -1,5 +1,6 @@
 """Generalised linear models, including logit, probit and Poisson."""
 
+import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -29,6 +30,7 @@ def _offset(sample: Sample) -> Any:
 
 class GLM(IndexEstimator):
     linear = False
+    predicts_index = False
 
     def __init__(self, family: Any, discrete: str | None = None) -> None:
         """`discrete` names the statsmodels class, such as Logit, that `full_fit` should have."""
@@ -53,7 +55,11 @@ class GLM(IndexEstimator):
         return design
 
     def bound_to(self, design: Design, loss: losses.Loss) -> Estimator:
-        return WithDispersion(self) if isinstance(loss, losses.Likelihood) else self
+        if isinstance(loss, losses.Likelihood):
+            return WithDispersion(self)
+        bound = copy.copy(self)
+        bound.predicts_index = isinstance(loss, losses.IndexLog)
+        return bound
 
     def prepare(self, design: Design) -> Sample:
         return design.sample if self.kind in _DISPERSED else with_cells(design)
@@ -103,7 +109,8 @@ class GLM(IndexEstimator):
         return params @ full.span.whitening.T
 
     def mean(self, index: Array, sample: Sample) -> Array:
-        return self.model.mean(index + _offset(sample))
+        index = index + _offset(sample)
+        return index if self.predicts_index else self.model.mean(index)
 
     def index(self, fit: IndexFit, sample: Sample) -> Array:
         return sample.X.dot(fit.coef) + _offset(sample)
@@ -113,10 +120,8 @@ class GLM(IndexEstimator):
         weights = sample.unit_weights * ~fit.span.outside(sample.X)
         curvature = weights * self.model.curvature(sample.y, index)
         bread = np.linalg.inv(X.gram(curvature) / len(sample))
-        score, rise = (
-            weights * self.model.score(sample.y, index),
-            self.family.link.inverse_deriv(index),
-        )
+        score = weights * self.model.score(sample.y, index)
+        rise = 1 if self.predicts_index else self.family.link.inverse_deriv(index)
         return Linearization(X, score, bread, lambda slopes: [(X, slopes * rise)], curvature)
 
     def objective(self, loss: losses.Loss) -> Any:
@@ -129,7 +134,9 @@ class GLM(IndexEstimator):
         if name != "log":
             return super().loss(name, design)
         if self.kind == "Binomial":
-            return losses.Log()
+            link, binary = self.model.pair[1], np.isin(design.y, (0, 1)).all()
+            exact = binary and link in ("Logit", "Probit")
+            return losses.IndexLog(link == "Probit") if exact else losses.Log()
         if self.kind in _COUNTS:
             return losses.FamilyLog(self.family)
         if self.kind in _DISPERSED:

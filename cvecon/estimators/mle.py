@@ -63,7 +63,11 @@ class Likelihood:
     def gradient(self, steps: Array) -> Callable[[Array], Array]:
         if self.numerical or np.ptp(self.weights) > 0:
             return lambda params: -self.weights @ self.scores(params, steps)
-        return lambda params: -np.ravel(self.model.score(params)) / len(self.weights)
+        return self._plain_gradient
+
+    def _plain_gradient(self, params: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return -np.ravel(self.model.score(params)) / len(self.weights)
 
 
 class MLE(Estimator):

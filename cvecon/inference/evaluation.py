@@ -8,7 +8,7 @@ import numpy as np
 from cvecon.arrays import Array, group_sums
 from cvecon.inference.variance import Dependence
 
-ROUNDING = 1e-11
+ROUNDING = 1e-9  # relative differences below this are the solvers' tolerance
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from cvecon.engine.run import Run
 from cvecon.errors import check_choice, check_fraction
 from cvecon.inference import intervals
 from cvecon.inference.evaluation import li_covariance, li_std_error, wald_std_error
-from cvecon.losses import Equations, Likelihood
+from cvecon.losses import Equations
 from cvecon.report import plots
 from cvecon.report.cells import Cell, Table
 from cvecon.report.summary import Summary
@@ -296,6 +296,4 @@ class CVResults:
         if self._many_classes:
             classes = np.array(problem.design.classes)
             observed, predicted = classes[observed.astype(int)], classes[predicted.argmax(axis=1)]
-        elif isinstance(problem.loss, Likelihood):
-            predicted = predicted[:, 0]
         return {"observed": observed, "predicted": predicted}

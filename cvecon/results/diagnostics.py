@@ -13,7 +13,7 @@ from cvecon.engine.run import Run
 from cvecon.errors import check_integer
 from cvecon.estimators.ols import OLS
 from cvecon.inference.whiteness import Whiteness, WhitenessTest, lags_to_test, whiteness
-from cvecon.losses import Equations, Likelihood
+from cvecon.losses import Equations
 from cvecon.report import plots
 from cvecon.report.cells import Cell, PValue, Table
 from cvecon.report.summary import Summary
@@ -169,8 +169,7 @@ def diagnose(run: Run, lags: int | None) -> TSDiagnostics:
         splits = replace(plan, scheme="kfold", k=min(10, len(design))).splits(design)[0]
         scored = run.models.scored(splits)
         predicted = run.models.cross_fit(splits, scored, everywhere=False, strict=False).held_out
-    if isinstance(problem.loss, Likelihood):
-        predicted = predicted[:, 0]
+        predicted = problem.loss.point(predicted)
     residuals = (design.y - predicted).reshape(len(design), -1)
     if isinstance(problem.loss, Equations):
         residuals = residuals[:, problem.loss.shares > 0]

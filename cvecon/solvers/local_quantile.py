@@ -36,7 +36,7 @@ def local_quantiles(
         return bases
 
     any_basis = qr(X.T, mode="r", pivoting=True)[1][: X.shape[1]]
-    scouts = at[np.lexsort(at.T)[::SCOUT_EVERY]]
+    scouts = at[np.argsort(at.sum(axis=1))[::SCOUT_EVERY]]
     scouted = solve(scouts, np.tile(any_basis, (len(scouts), 1)))
     nearest = np.concatenate([kernel.argmax(axis=1) for _, kernel in log_kernels(at, scouts)])
     bases = solve(at, scouted[nearest])
