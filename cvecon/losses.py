@@ -140,7 +140,9 @@ class IndexLog(Log):
 
     def __call__(self, observed: Array, predicted: Array) -> Array:
         signed = (2 * observed - 1) * predicted
-        return -log_ndtr(signed) if self.probit else np.logaddexp(0, -signed)
+        if self.probit:
+            return -log_ndtr(signed)
+        return np.log1p(np.exp(-np.abs(signed))) - np.minimum(signed, 0)
 
     def slope(self, observed: Array, predicted: Array) -> Array:
         if not self.probit:

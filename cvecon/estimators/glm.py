@@ -13,11 +13,12 @@ from cvecon.design.design import Design
 from cvecon.design.sample import Sample
 from cvecon.errors import FitError
 from cvecon.estimators.base import Estimator
-from cvecon.estimators.index import IndexEstimator, IndexFit, project, span_of, whitened
+from cvecon.estimators.index import IndexEstimator, IndexFit, span_of, whitened
 from cvecon.estimators.linearization import Linearization
 from cvecon.estimators.separation import unseparated, with_cells
 from cvecon.solvers.matrix import Matrix
 from cvecon.solvers.newton import IndexLikelihood, maximise, maximise_folds
+from cvecon.solvers.span import Whitened
 from cvecon.splits.splits import Splits
 
 _COUNTS = ("Poisson", "NegativeBinomial")
@@ -26,6 +27,10 @@ _DISPERSED = ("Gaussian", "Gamma", "InverseGaussian")
 
 def _offset(sample: Sample) -> Any:
     return 0.0 if sample.offset is None else sample.offset
+
+
+def _start(Q: Whitened, sample: Sample, full: IndexFit) -> Array:
+    return Q.tdot(sample.unit_weights * sample.X.dot(full.coef)) / len(sample)
 
 
 class GLM(IndexEstimator):
@@ -72,9 +77,9 @@ class GLM(IndexEstimator):
         span = span_of(sample)
         if not span.rank:
             return IndexFit(np.zeros(sample.X.width), span)
-        Q, weights = whitened(sample, span), sample.unit_weights
-        start = None if full is None else project(Q, sample, sample.X.dot(full.coef))
-        params = maximise(self.model, Matrix(Q), sample.y, weights, _offset(sample), start)
+        Q, weights = span.whiten(sample.X), sample.unit_weights
+        start = None if full is None else _start(Q, sample, full)
+        params = maximise(self.model, Q, sample.y, weights, _offset(sample), start)
         return IndexFit(span.whitening @ params, span)
 
     def refit(self, sample: Sample) -> IndexFit:
@@ -101,10 +106,10 @@ class GLM(IndexEstimator):
     def fold_coefs(self, full: IndexFit, sample: Sample, splits: Splits) -> Array | None:
         if not full.span.rank or self._usable(sample) is not sample:
             return None
-        Q = whitened(sample, full.span)
-        start = project(Q, sample, sample.X.dot(full.coef))
+        Q = full.span.whiten(sample.X)
+        start = _start(Q, sample, full)
         params = maximise_folds(
-            self.model, Matrix(Q), sample.y, sample.unit_weights, _offset(sample), start, splits
+            self.model, Q, sample.y, sample.unit_weights, _offset(sample), start, splits
         )
         return params @ full.span.whitening.T
 
@@ -167,7 +172,7 @@ class GLM(IndexEstimator):
                 )
         curvature = self.model.curvature(sample.y, self.index(fit, sample), observed=plain)
         weights = sample.unit_weights * ~fit.span.outside(sample.X)
-        information = Matrix(whitened(sample, fit.span)).gram(weights * curvature)
+        information = fit.span.whiten(sample.X).gram(weights * curvature)
         covariance = library.original_covariance(fit.span, np.linalg.inv(information))
         model = library.with_formula(model, design)
         return library.likelihood_result(model, fit.span.shortest(fit.coef), covariance)

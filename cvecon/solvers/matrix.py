@@ -40,7 +40,7 @@ class Matrix:
     def tdot(self, values: Array) -> Array:
         """The transpose times `values`."""
         if self.dummies is None:
-            return self.dense.T @ values
+            return (values.T @ self.dense).T
         return np.concatenate([self.dense.T @ values, self.dummies.T @ values])[self.slots]
 
     def gram(self, weights: Array | None = None, rows: Array | None = None) -> Array:
@@ -65,6 +65,8 @@ class Matrix:
         return gram.take(self.slots, axis=0).take(self.slots, axis=1)
 
     def take(self, rows: Rows) -> "Matrix":
+        if isinstance(rows, slice) and rows.indices(len(self)) == (0, len(self), 1):
+            return self
         if isinstance(rows, slice) or not self.dense.flags.f_contiguous:
             dense = self.dense[rows]
         else:

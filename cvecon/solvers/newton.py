@@ -6,8 +6,8 @@ import numpy as np
 
 from cvecon.arrays import Array, chunks
 from cvecon.errors import FitError
-from cvecon.solvers.matrix import Matrix
 from cvecon.solvers.ranges import Ranges
+from cvecon.solvers.span import Whitened
 
 TOLERANCE = 1e-10  # on the root mean square change of the index, relative to its size
 FLAT = 1e-10  # curvature this far below the average means that a coefficient is running away
@@ -59,7 +59,7 @@ class IndexLikelihood:
 
 
 def maximise(
-    model: IndexLikelihood, Q: Matrix, y: Array, weights: Array, offset: Any, start: Array | None
+    model: IndexLikelihood, Q: Whitened, y: Array, weights: Array, offset: Any, start: Array | None
 ) -> Array:
     """Coefficients on the orthonormal columns `Q`."""
     coefs = _first_guess(model, Q, y, weights, offset) if start is None else start
@@ -67,7 +67,7 @@ def maximise(
     deviance, change, hessian = model.deviance(y, index, weights), np.inf, np.empty(0)
     for _ in range(100):
         before = change
-        if change > 1e-3 or not hessian.size:  # close to the top, the Hessian no longer moves
+        if change > 1e-2 or not hessian.size:  # close to the top, the Hessian no longer moves
             hessian = _hessian(model, Q, y, index, weights)
         step = np.linalg.solve(hessian, Q.tdot(weights * model.score(y, index)))
         change = np.linalg.norm(step) / _index_size(model, coefs + step)
@@ -95,7 +95,9 @@ def _index_size(model: IndexLikelihood, coefs: Array) -> Any:
     return np.maximum(np.linalg.norm(coefs, axis=0), 1e-300) if unit_free else 1.0
 
 
-def _first_guess(model: IndexLikelihood, Q: Matrix, y: Array, weights: Array, offset: Any) -> Array:
+def _first_guess(
+    model: IndexLikelihood, Q: Whitened, y: Array, weights: Array, offset: Any
+) -> Array:
     guesses = []
     for mean in (model.family.starting_mu(y), np.full(len(y), np.average(y, weights=weights))):
         with np.errstate(all="ignore"):
@@ -108,7 +110,7 @@ def _first_guess(model: IndexLikelihood, Q: Matrix, y: Array, weights: Array, of
     return coefs
 
 
-def _hessian(model: IndexLikelihood, Q: Matrix, y: Array, index: Array, weights: Array) -> Array:
+def _hessian(model: IndexLikelihood, Q: Whitened, y: Array, index: Array, weights: Array) -> Array:
     for observed in (True, False):
         hessian = Q.gram(weights * model.curvature(y, index, observed))
         if np.isfinite(hessian).all():
@@ -121,7 +123,7 @@ def _hessian(model: IndexLikelihood, Q: Matrix, y: Array, index: Array, weights:
 
 def maximise_folds(
     model: IndexLikelihood,
-    Q: Matrix,
+    Q: Whitened,
     y: Array,
     weights: Array,
     offset: Any,
@@ -131,10 +133,11 @@ def maximise_folds(
     """Step every fold from the full fit, with its Hessian there. Slow folds get NaN."""
     index = Q.dot(start) + offset
     curvature = weights * model.curvature(y, index)
-    total = Q.gram(curvature)
-    floor = 1e-6 * np.linalg.eigvalsh(total)[0]
+    total = Q.X.gram(curvature)
+    floor = 1e-6 * np.linalg.eigvalsh(Q.root.T @ total @ Q.root)[0]
     fitted = np.full((len(ranges), Q.width), np.nan)
-    for folds, hessians in ranges.training_grams(Q, curvature, total):
+    for folds, grams in ranges.training_grams(Q.X, curvature, total):
+        hessians = Q.root.T @ grams @ Q.root
         usable = np.flatnonzero(np.linalg.eigvalsh(hessians)[:, 0] > max(floor, 0))
         for run in chunks(len(usable), len(y), 2**22):
             which = folds.start + usable[run]
@@ -146,7 +149,7 @@ def maximise_folds(
 
 def _step_together(
     model: IndexLikelihood,
-    Q: Matrix,
+    Q: Whitened,
     y: Array,
     weights: Array,
     offset: Any,

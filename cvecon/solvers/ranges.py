@@ -41,6 +41,12 @@ class Ranges:
         return len(self) <= FEW_RANGES
 
     @property
+    def complementary(self) -> bool:
+        """Whether each fold trains on all the rows that it does not test."""
+        tests_all = self.edges[0] == 0 and not self.start.any()
+        return bool(tests_all and (self.high - self.low == np.diff(self.edges)).all())
+
+    @property
     def leaves_one_out(self) -> bool:
         return bool((self.high - self.low == 1).all() and len(self) == len(self.order))
 
@@ -68,6 +74,9 @@ class Ranges:
     ) -> Iterator[tuple[slice, Array]]:
         """Each fold's X'WX over its training rows, in stacks that fit in memory."""
         stacks = chunks(len(self), X.width**2, 2**20)
+        if self.few and self.complementary and len(self) * X.width**2 <= 2**22:
+            yield slice(0, len(self)), total - self._test_grams(X, weights)
+            return
         if self.few:
             for folds in stacks:
                 left_out = [self.excluded(fold) for fold in range(folds.start, folds.stop)]
@@ -81,6 +90,18 @@ class Ranges:
             if self.high[0] < len(X):
                 grams += total - high.upto(self.high[folds])
             yield folds, grams
+
+    def _test_grams(self, X: Matrix, weights: Array | None) -> Array:
+        """In one sweep of the rows. Gathering fold by fold would read all of X for each."""
+        grams = np.zeros((len(self), X.width, X.width))
+        for run in chunks(len(X), X.dense.shape[1] + 1, 2**20):
+            folds = self.fold_of_row[run]
+            rows = run.start + np.argsort(folds.astype(np.int8), kind="stable")
+            part, weight = X.take(rows), None if weights is None else weights[rows]
+            edges = np.append(0, np.bincount(folds, minlength=len(self)).cumsum())
+            for gram, own in zip(grams, map(slice, edges[:-1], edges[1:]), strict=True):
+                gram += part.take(own).gram(None if weight is None else weight[own])
+        return grams
 
 
 class _RunningGram:

@@ -72,6 +72,9 @@ class Span:
             return self.gram
         return lapack.dtrtri(np.linalg.cholesky(self.gram), lower=1)[0].T
 
+    def whiten(self, X: Matrix) -> "Whitened":
+        return Whitened(self.reduce(X), self._root)
+
     def outside(self, X: Matrix) -> Array:
         """Which rows the fitted rows say nothing about."""
         if not self.null.size:
@@ -104,6 +107,30 @@ class Span:
     def _scaled_null(self) -> Array:
         scaled = scale_rows(self.null, np.where(self.size > 0, self.size, 1))
         return scaled / np.abs(scaled).max(axis=0, initial=0)
+
+
+@dataclass(frozen=True, eq=False)
+class Whitened:
+    """X @ root without forming it, which saves a pass and keeps dummies sparse."""
+
+    X: Matrix
+    root: Array
+
+    @property
+    def width(self) -> int:
+        return len(self.root)
+
+    def dot(self, coefs: Array) -> Array:
+        return self.X.dot(self.root @ coefs)
+
+    def tdot(self, values: Array) -> Array:
+        return self.root.T @ self.X.tdot(values)
+
+    def gram(self, weights: Array) -> Array:
+        return self.root.T @ self.X.gram(weights) @ self.root
+
+    def take(self, rows: slice) -> "Whitened":
+        return Whitened(self.X.take(rows), self.root)
 
 
 def find_span(X: Matrix, weights: Array | None = None) -> Span:

@@ -21,11 +21,6 @@ class Splits(Ranges):
         """Rolling origin: some rows only ever train."""
         return bool(self.edges[0] > 0)
 
-    @property
-    def complementary(self) -> bool:
-        """Whether each fold trains on all the rows that it does not test."""
-        return not self.gap and not self.forward_only
-
     def name(self, fold: Any) -> Any:
         return fold if self.names is None else self.names[fold]
 
