@@ -329,7 +329,7 @@ PANELS = [
             periods=(16, 21),
         )
         for label, shocks in (("period shocks", 0.7), ("no period shocks", 0.0))
-        for n in (50, 500)
+        for n in (20, 50, 500)
     ),
     Study(
         "`C(id)` with `groups`", 50, d.panel, model(cvecon.cv_ols, f"{TWO} + C(id)", groups="id")

@@ -150,6 +150,8 @@ def test_text_classes_keep_their_labels(data):
     rows = result.pointwise
     assert result.cv_error == pytest.approx((rows.observed != rows.predicted).mean())
     assert set(rows.predicted) == {"bus", "car", "rail"}
+    with pytest.raises(ValueError, match="no offset"):
+        cvecon.cv_mle("choice ~ x", named, model_class=sm.MNLogit, offset="w")
     with pytest.raises(ValueError, match="no order"):
         cvecon.cv_mle("choice ~ x", named, model_class=OrderedModel)
 
@@ -302,6 +304,8 @@ def test_users_own_estimator(data):
     own = cvecon.cv_estimator("y ~ 1", data, estimator=Mean(), loss=cubic)
     assert_same(own, cvecon.cv_ols("y ~ 1", data, loss=cubic))
     assert "Sample mean" in text(own)
+    with pytest.raises(ValueError, match="uses_weights"):
+        cvecon.cv_estimator("y ~ 1", data, estimator=Mean(), weights="weight")
 
 
 def test_a_failing_fold_is_named(data):

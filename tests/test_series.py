@@ -1,5 +1,7 @@
 """Time series against plain loops."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -299,3 +301,40 @@ def test_rolling_comparison_is_symmetric_when_one_series_starts_late(series):
     first, second = (cv_ar(f, late, lags=1, scheme="rolling", initial=50) for f in ("y", "y ~ x"))
     assert first.compare(second).nobs == second.compare(first).nobs == second.nobs
     assert first.compare(second).difference == pytest.approx(-second.compare(first).difference)
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        partial(cv_ar, "y", lags=2, horizon=2, multistep="iterated"),
+        partial(cvecon.cv_var, ["y", "x"], lags=1),
+        partial(cvecon.cv_naive, "y", forecast="mean"),
+        partial(cvecon.select_lags, "y", maxlag=2),
+    ],
+)
+def test_every_option_changes_the_result_or_is_refused(series, entry):
+    series = series.assign(weight=1 + series.t % 3, backwards=-series.t)
+    seen = []
+    for options in (
+        {},
+        {"k": 4},
+        {"gap": 1},
+        {"loss": "absolute"},
+        {"folds": "fold"},
+        {"time": "backwards", "k": 7},
+        {"weights": "weight"},
+        {"weights": "weight", "weighted_loss": False},
+        *({"scheme": scheme} for scheme in ("kfold", "hblock", "hvblock", "rolling")),
+        *(
+            {"scheme": "kfold", **more}
+            for more in ({"seed": 1}, {"repeats": 2}, {"strata": "fold"})
+        ),
+        *({"scheme": "rolling", name: 60} for name in ("initial", "first_origin", "window")),
+    ):
+        error = entry(series, **options).to_frame().cv_error.min()
+        assert np.isfinite(error) and error not in seen, options
+        seen.append(error)
+    assert entry(series, engine="refit").to_frame().cv_error.min() == pytest.approx(seen[0])
+    for options in ({"groups": "fold"}, {"repeats": 2}, {"strata": "fold"}, {"window": 60}):
+        with pytest.raises(ValueError, match=r"no effect|cv_panel"):
+            entry(series, **options)

@@ -159,4 +159,6 @@ def cv_estimator(
             f"estimator must be an instance of a cvecon.Estimator subclass, not {estimator!r}. "
             "For a scikit-learn estimator, use cv_learner."
         )
+    if call.options.weights is not None and not estimator.uses_weights:
+        raise ValueError(f"{estimator.name} does not set uses_weights, so it takes no weights.")
     return cross_validate(call, formula, data, estimator)

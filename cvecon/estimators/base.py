@@ -36,10 +36,13 @@ class Estimator(ABC):
         Shown in summaries.
     default_loss : str
         The loss used when the call names none.
+    uses_weights : bool
+        Set it if `fit` and `linearize` use `sample.weights`. Otherwise `weights=` is refused.
     """
 
     name = "Custom"
     default_loss = "squared"
+    uses_weights = False
     q: float | None = None  # the quantile that loss="check" means
     invariant = False  # predictions depend on the columns only through their span
     linear = False  # a fit has `coef`, and predicts X @ coef

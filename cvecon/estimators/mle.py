@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -104,6 +105,10 @@ class MLE(Estimator):
         return super().loss(name, design)
 
     def bound_to(self, design: Design, loss: losses.Loss) -> Estimator:
+        if design.offset is not None and "offset" not in signature(self.model_class).parameters:
+            raise ValueError(
+                f"{self.name} has no offset argument, so it cannot use offset or exposure."
+            )
         bound = copy.copy(self)
         bound.scores_likelihood = isinstance(loss, losses.Likelihood)
         return bound

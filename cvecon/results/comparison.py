@@ -102,7 +102,7 @@ class ModelComparison:
             drawn = subsample([each._run for each in results], **settings)
             pvalues = subsampling_pvalues(np.array([each.cv_error for each in results]), drawn)
         else:
-            pvalues = self._set_pvalues
+            pvalues = self._seeded(settings["seed"]) if "seed" in settings else self._set_pvalues
         return [name for name, pvalue in zip(self._ranked, pvalues, strict=True) if pvalue >= alpha]
 
     def to_frame(self) -> pd.DataFrame:
@@ -185,8 +185,10 @@ class ModelComparison:
 
     @cached_property
     def _set_pvalues(self) -> Any:
-        runs = [self.results[name]._run for name in self._ranked]
-        return refined_pvalues([run.evaluation for run in runs], runs[0].problem.plan.seed)
+        return self._seeded(self.results[self.best]._run.problem.plan.seed)
+
+    def _seeded(self, seed: int) -> Any:
+        return refined_pvalues([self.results[name]._run.evaluation for name in self._ranked], seed)
 
     @cached_property
     def _table(self) -> pd.DataFrame:
