@@ -26,7 +26,7 @@ BUDGET_SECONDS = 0.5
 def best_time(function):
     """The best of as many runs as fit the budget, and what the function returned."""
     times = []
-    while sum(times) < BUDGET_SECONDS or (len(times) < 2 and times[0] < 4):
+    while sum(times) < BUDGET_SECONDS or (len(times) < 2 and times[0] < 1.5):
         start = time.perf_counter()
         value = function()
         times.append(time.perf_counter() - start)

@@ -410,3 +410,90 @@ def test_size_limits():
     first, second = (cv_ols(formula, big[:100]) for formula in ("y ~ 1", "y ~ I(id % 7)"))
     with pytest.raises(ValueError, match="draws are more than"):
         first.compare(second, method="subsampling", draws=10**9)
+
+
+@pytest.mark.parametrize("options", [{}, {"time": "time"}])
+@pytest.mark.parametrize(
+    "term",
+    [
+        "rows.groupby('id').w.transform('mean')",
+        "group_mean(w)",
+        "from_frame(rows)",
+        "means",
+        "rows[['m']]",
+        "I(0 * w + rows.m - rows.m.mean())",
+        "I(added(w) - w)",
+    ],
+)
+def test_the_callers_pandas_objects_keep_their_rows(data, term, options):
+    data.loc[5, "x"] = np.nan
+    rows = (
+        data.assign(m=data.groupby("id").w.transform("mean"))
+        .drop([4, 6, 7])
+        .sample(frac=1, random_state=0)
+    )
+    means = rows[["m"]]  # noqa: F841
+
+    def group_mean(values):
+        return values.groupby(rows.id).transform("mean")
+
+    def from_frame(frame):
+        return frame.m.to_numpy()
+
+    def added(values):
+        return values + rows.m
+
+    assert_same(cv_ols(f"y ~ x + {term}", rows, **options), cv_ols("y ~ x + m", rows, **options))
+
+
+def test_a_result_that_lost_its_index_is_refused(data):
+    with pytest.raises(ValueError, match="lost the rows' index"):
+        cv_ols("y ~ pd.Series(x.to_numpy())", data[::-1])
+
+
+def test_booleans_with_missing_values_stay_booleans(data):
+    data["flag"] = (data.w > 0).astype("boolean").mask(data.index == 3)
+    formula = "y ~ np.where(flag == 1, x, 0) + I(~flag) + I(flag * z1)"
+    assert_same(cv_ols(formula, data), cv_ols(formula, data.dropna().astype({"flag": bool})))
+
+
+def test_integer_powers_do_not_overflow(data):
+    data["income"] = (1e5 * data.exposure).astype(int)
+    assert_same(
+        *(cv_ols("y ~ I(income ** 4)", rows) for rows in (data, data.astype({"income": float})))
+    )
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "lag(y.rolling(3, center=True).mean(), 1)",
+        "I(lag(y, 1).shift(-1))",
+        "lag(y - y.mean(), 1)",
+        "lag(y, 1).groupby(id).transform('mean')",
+        "lag(data.y.shift(-1), 1)",
+        "data.groupby('id').y.transform('mean')",
+    ],
+)
+def test_lags_cannot_hide_later_outcomes(data, term):
+    with pytest.raises(ValueError, match="outcomes of other rows"):
+        cv_ols(f"y ~ {term}", data, time="time")
+
+
+def test_lags_of_past_outcomes_are_allowed(data):
+    formula = "y ~ lag(y.rolling(3).mean(), 1) + lag(y, 1).diff() + bs(lag(y ** 2, 1), df=4)"
+    assert cv_ols(formula, data, time="time").nobs == 237
+    with pytest.raises(ValueError, match="not a number in rows"):
+        cv_ols("y ~ lag(np.log(x), 1)", data, time="time")
+
+
+def test_a_rerun_result_can_be_compared_again(data):
+    holes = data.assign(x=data.x.mask(data.index < 5), w=data.w.mask(data.index > 229))
+    race = cvecon.compare({"a": cv_ols("y ~ z1", holes), "b": cv_ols("y ~ x", holes)})
+    assert race.results["a"].compare(cv_ols("y ~ w", holes)).nobs == 225
+
+
+def test_full_fit_predicts_from_index_levels(data):
+    indexed = data.set_index(["id", "t"])
+    fit = cv_ols("y ~ x + t", indexed).full_fit
+    assert fit.predict(indexed).to_numpy() == pytest.approx(fit.fittedvalues)

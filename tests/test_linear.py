@@ -223,3 +223,16 @@ def test_a_row_with_its_own_dummy_does_not_move_gmm(data):
         for rows in (data, data[1:])
     )
     assert with_row.predicted[1:].to_numpy() == pytest.approx(without.predicted, abs=1e-5)
+
+
+def test_only_the_bracket_is_endogenous(data):
+    formula = "y ~ 1 + w + d:w + [d ~ z1 + z2]"
+    expected = iv.IV2SLS.from_formula(formula, data).fit().params
+    assert cvecon.cv_iv(formula, data).full_fit.params.to_dict() == pytest.approx(
+        expected.to_dict()
+    )
+    data.loc[0, "g"] = "once"  # without g, the slope on d must still be instrumented
+    reduced = cvecon.cv_iv("y ~ g + [d:g ~ z1:g]", data, folds="fold").pointwise.predicted[0]
+    assert reduced == pytest.approx(
+        cvecon.cv_iv("y ~ g + [d + d:g ~ z1 + z1:g]", data, folds="fold").pointwise.predicted[0]
+    )

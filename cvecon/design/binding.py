@@ -38,13 +38,17 @@ class _Binder(ast.NodeTransformer):
             n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)
         }
         makes_missing = any(_last_name(node) in _MAKES_MISSING for node in nodes)
+        multiplies = any(
+            isinstance(n, ast.Pow | ast.Mult) or _last_name(n) in ("power", "square", "pow")
+            for n in nodes
+        ) and not any(isinstance(n, ast.Subscript) for n in nodes)
         only_centres = isinstance(tree, ast.Call) and len(tree.args) == 1 and not tree.keywords
         outermost = self._resolve(tree.func) if isinstance(tree, ast.Call) else None
         tree = self.visit(tree)
         stateful = _learns(tree)
-        centred = declares = None
+        centred, declares = None, False
         if outermost is patsy.builtins.C and isinstance(tree, ast.Call) and len(self.inputs) == 1:
-            declares = self.inputs.get(getattr(tree.args[0], "id", "")) if tree.args else None
+            declares = bool(tree.args) and getattr(tree.args[0], "id", "") in self.inputs
         if stateful:
             if only_centres and isinstance(tree, ast.Call) and not _learns(tree.args[0]):
                 centred = _CENTRING.get(outermost)
@@ -59,6 +63,7 @@ class _Binder(ast.NodeTransformer):
             makes_missing,
             centred,
             declares,
+            multiplies and outermost is not patsy.builtins.C,
         )
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
@@ -78,13 +83,10 @@ class _Binder(ast.NodeTransformer):
         return self.generic_visit(node)
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
-        return self._frame_column(node, node.attr) or self.generic_visit(node)
+        return self._from_frame(node) or self.generic_visit(node)
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
-        key = node.slice.value if isinstance(node.slice, ast.Constant) else None
-        if isinstance(node.slice, ast.Name):
-            key = self.scope.names.get(node.slice.id)
-        return self._frame_column(node, key) or self.generic_visit(node)
+        return self._from_frame(node) or self.generic_visit(node)
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         name = node.func.id if isinstance(node.func, ast.Name) else None
@@ -96,6 +98,8 @@ class _Binder(ast.NodeTransformer):
             return self._placeholder(column)
         if name == "lag" and (self.scope.timeline is not None or function is None):
             return self._lag(node)
+        if borrowed := self._from_frame(node):
+            return borrowed
         if not self.on_all_rows and _reads_neighbours(node):
             return self._on_all_rows(node)
         if name is None:
@@ -116,14 +120,39 @@ class _Binder(ast.NodeTransformer):
         self.inputs[slot] = column
         return ast.Name(slot, ast.Load())
 
-    def _frame_column(self, node: ast.Attribute | ast.Subscript, key: Any) -> ast.Name | None:
-        """`frame.x` or `frame["x"]`, where the frame is the caller's."""
-        owner = node.value
-        frame = self.scope.names.get(owner.id) if isinstance(owner, ast.Name) else None
-        if not (isinstance(frame, pd.DataFrame) and isinstance(key, str) and key in frame):
+    def _from_frame(self, node: ast.expr) -> ast.Name | None:
+        """Code that starts from one of the caller's frames, as `frame.x` or `f(frame)` do.
+
+        It runs once, as the caller would run it, and its rows are then matched to ours.
+        """
+        root, source = node, self.scope.source
+        while isinstance(root, ast.Attribute | ast.Subscript | ast.Call):
+            root = root.func if isinstance(root, ast.Call) else root.value
+        function = self._resolve(node.func) if isinstance(node, ast.Call) else None
+        takes_rows = function is not None and not hasattr(function, "__patsy_stateful_transform__")
+        if not any(map(self._is_frame, [root, *(getattr(node, "args", []) if takes_rows else [])])):
             return None
-        name = key if frame is self.scope.source.data else ast.unparse(node)
-        return self._placeholder(name) if self.scope.load_vector(name, frame[key]) else None
+        words: set[Any] = {
+            _last_name(n) or getattr(n, "value", None)
+            for n in ast.walk(node)
+            if isinstance(n, ast.Attribute | ast.Name | ast.Constant)
+        }
+        words |= {value for word in words if isinstance(value := self.scope.names.get(word), str)}
+        used = {word for word in words if word in source.names}
+        own = {word: source.raw(word, "") for word in used}
+        value = eval(_compile(node), {**DEFAULT_NAMES, **self.scope.names, **own})
+        name = ast.unparse(node)
+        if not self.scope.load_vector(name, value):
+            slot = f"_value_{len(self.constants)}"
+            self.constants[slot] = value
+            return ast.Name(slot, ast.Load())
+        self.scope.borrowed[name] = used
+        return self._placeholder(name)
+
+    def _is_frame(self, node: ast.expr) -> bool:
+        name = node.id if isinstance(node, ast.Name) else ""
+        hidden = name in self.local or name in self.scope.source.names
+        return not hidden and isinstance(self.scope.names.get(name), pd.DataFrame)
 
     def _lag(self, node: ast.Call) -> ast.Name:
         name = ast.unparse(node)
@@ -143,8 +172,7 @@ class _Binder(ast.NodeTransformer):
         if timeline is not None and not timeline.unbroken:
             raise ValueError(f"{name} would cross gaps or individuals. Write it with lag(x, j).")
         inner = _Binder(self.scope, self.from_origin).bind(node, on_all_rows=True)
-        self.scope.columns[name] = self.scope.on_all_rows(inner)
-        self.scope.made_from[name] = set(inner.inputs.values())
+        self.scope.columns[name] = self.scope.derive(name, inner)
         return self._placeholder(name)
 
     def _constant(self, node: ast.expr) -> Any:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cvecon.arrays import ALL, Array, Rows
 from cvecon.design.binding import bind
@@ -74,7 +75,7 @@ def build_design(request: Request) -> Design:
         source.index.copy(),
         (np.arange(len(source)) if source.order is None else source.order)[rows],
         classes,
-        formula.endogenous,
+        _endogenous(formula, Regressors(terms, kept, count)),
         formula.instruments,
         unordered=factors[formula.outcomes[0]].unordered,
         depth=max(scope.lags.values(), default=0),
@@ -107,6 +108,17 @@ def _blaming(formula: Formula, code: str) -> Iterator[None]:
 def _with_generated(terms: tuple[Term, ...], generated: list[str]) -> tuple[Term, ...]:
     intercept = [term for term in terms if not term]
     return tuple(dict.fromkeys([*intercept, *((name,) for name in generated), *terms]))
+
+
+def _endogenous(formula: Formula, regressors: Regressors) -> tuple[Term, ...]:
+    """The declared terms, and the margins that only they span, which a reduced model spells out."""
+    if not formula.endogenous:
+        return ()
+    declared = set(map(frozenset, formula.endogenous))
+    exogenous = [(), *(term for term in regressors.terms if frozenset(term) not in declared)]
+    spanned = {frozenset(low) for term in exogenous for low in regressors.margins(term)}
+    margins = (low for term in formula.endogenous for low in regressors.margins(term))
+    return (*formula.endogenous, *(low for low in margins if frozenset(low) not in spanned))
 
 
 def _own_lags(formula: Formula, scope: Scope, terms: tuple[Term, ...]) -> tuple[OwnLag, ...]:
@@ -151,7 +163,7 @@ def _evaluate(
         cause = f" {empty[0]} has no values." if empty and len(complete) else ""
         raise ValueError(f"Only {count} of {len(complete):,} rows are complete.{cause}")
     rows: Rows = ALL if count == len(complete) else np.flatnonzero(complete)
-    columns = scope.columns if rows is ALL else {k: v[rows] for k, v in scope.columns.items()}
+    columns = scope.all_rows if isinstance(rows, slice) else scope.all_rows.take(rows)
 
     def refuse(what: str, bad: Array) -> None:
         where = scope.source.describe(np.flatnonzero(complete)[bad.reshape(count, -1).any(axis=1)])
@@ -162,11 +174,14 @@ def _evaluate(
         with _blaming(formula, code):
             if expression.stateful:  # one bad input would spoil every row
                 for value in expression.prepare(columns).values():
-                    if np.ndim(value) and len(value) == count and is_numeric(np.asarray(value)):
+                    per_row = isinstance(value, pd.Series | np.ndarray) and value.shape[:1] == (
+                        count,
+                    )
+                    if per_row and is_numeric(np.asarray(value)):
                         bad = ~np.isfinite(np.asarray(value))
                         if bad.any() and not expression.makes_missing:
                             refuse("its input is not finite", bad)
-            factor = factors[code] = evaluate_factor(code, expression, columns, count)
+            factor = factors[code] = evaluate_factor(code, expression, columns)
             if factor.categorical:
                 lost |= factor.values < 0
             elif not np.isfinite(factor.values).all():

@@ -1,6 +1,8 @@
 """Columns in plain dtypes: numbers, dates or categories."""
 
 import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -23,6 +25,8 @@ class Text(pd.Categorical):
 
 def plain(values: Any) -> Column:
     """Turn nullable, Arrow, polars and object data into NumPy numbers or categories."""
+    if isinstance(values, pd.DataFrame):
+        return values.to_numpy(float, na_value=np.nan)
     if isinstance(values, pd.Series | pd.Index):
         dtype = values.dtype
         if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
@@ -70,17 +74,31 @@ def is_numeric(column: Column) -> bool:
     return isinstance(column, np.ndarray) and column.dtype.kind in "fiub"
 
 
-def as_pandas(column: Column) -> Any:
-    """What a formula's code sees."""
-    if isinstance(column, Text):
-        return pd.Series(np.asarray(column, dtype=object), dtype=object)
+def as_pandas(column: Column, labels: pd.Index, floats: bool) -> Any:
+    """What a formula's code sees: a copy, with the caller's labels so that pandas can align it."""
     if column.ndim > 1:
-        return column
-    # Narrow integers would overflow silently in I(x ** 2).
-    narrow = is_numeric(column) and column.dtype.kind != "b" and column.dtype.itemsize < 8
-    if narrow:
-        column = column.astype(float if column.dtype.kind == "f" else np.int64)
-    return pd.Series(column, copy=True)
+        return column.astype(float)
+    if isinstance(column, Text):
+        return pd.Series(np.asarray(column, dtype=object), labels, dtype=object)
+    if isinstance(column, pd.Categorical) and column.categories.inferred_type == "boolean":
+        column = np.asarray(column, dtype=float if column.isna().any() else bool)
+    if is_numeric(column) and column.dtype.kind != "b":
+        column = column.astype(
+            float if floats or column.dtype.kind == "f" else np.int64, copy=False
+        )
+    return pd.Series(column, labels, copy=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """Named columns, with the index labels of their rows."""
+
+    values: Mapping[str, Column]
+    labels: pd.Index
+
+    def take(self, rows: Array, names: Iterable[str] | None = None) -> "Columns":
+        names = self.values if names is None else names
+        return Columns({name: self.values[name][rows] for name in names}, self.labels[rows])
 
 
 def unsorted_codes(column: Column) -> tuple[Array, pd.Index]:

@@ -130,11 +130,8 @@ class Design:
 
     @property
     def _endogenous_terms(self) -> tuple[Term, ...]:
-        """With the margins of the endogenous terms that a reduced model spells out."""
-        marked = [set(term) for term in self.endogenous]
-        exogenous = {name for term in self.instruments for name in term}
-        tainted = {name for term in marked if len(term) == 1 for name in term} - exogenous
-        return tuple(t for t in self.regressors.terms if set(t) in marked or tainted & set(t))
+        marked = set(map(frozenset, self.endogenous))
+        return tuple(term for term in self.regressors.terms if frozenset(term) in marked)
 
     @cached_property
     def instrument_design(self) -> Regressors:

@@ -6,14 +6,18 @@ from types import CodeType
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from patsy import bs, cc, cr
+from patsy.builtins import C
 from scipy.interpolate import BSpline
 
 from cvecon.arrays import Array
-from cvecon.design.columns import Column, as_pandas
+from cvecon.design.columns import Columns, as_pandas
 from cvecon.limits import check_design_size
 
 LEARN = "_learn_"
+DECLARED = type(C([]))
+_LABELS = "_labels_"
 _BOUNDED = [spline.__patsy_stateful_transform__ for spline in (bs, cr, cc)]
 
 
@@ -33,23 +37,47 @@ class Expression:
     required: frozenset[str] = frozenset()  # columns whose missing values drop the row
     makes_missing: bool = False  # the code may produce NaN on purpose
     centred: str | None = None  # "shift" or "scale" if the code is only center() or standardize()
-    declares: str | None = None  # the column, if the code is only C(column, ...)
+    declares: bool = False  # the code is only C(column, ...)
+    floats: bool = False  # it takes powers or products, which would overflow integers
 
-    def prepare(self, columns: Mapping[str, Column]) -> dict[str, Any]:
+    def prepare(self, columns: Columns) -> dict[str, Any]:
         """The values that `run` needs."""
-        values = {slot: as_pandas(columns[name]) for slot, name in self.inputs.items()}
+        values = {_LABELS: columns.labels}
+        for slot, name in self.inputs.items():
+            column = columns.values[name]
+            # C(column) needs only the codes, not the categories spelt out again.
+            values[slot] = (
+                column if self.declares else as_pandas(column, columns.labels, self.floats)
+            )
         for slot, code in self.prelude.items():
             values[slot] = self._evaluate(code, values, None)
         return values
 
     def run(self, values: Mapping[str, Any], learn: Callable[[Any], Any] | None) -> Any:
         if self.code is None:
-            return next(iter(values.values()))
+            return values[next(iter(self.inputs))]
         return self._evaluate(self.code, values, learn)
 
     def _evaluate(self, code: CodeType, values: Mapping[str, Any], learn: Any) -> Any:
         with np.errstate(all="ignore"):  # non-finite results are reported with their rows
-            return eval(code, {**self.constants, **values, LEARN: learn})
+            output = eval(code, {**self.constants, **values, LEARN: learn})
+        if isinstance(output, DECLARED):
+            return C(_matched(output.data, values[_LABELS]), output.contrast, output.levels)
+        return _matched(output, values[_LABELS])
+
+
+def _matched(output: Any, labels: pd.Index) -> Any:
+    """A function may have aligned its result with data of its own, and so moved the rows."""
+    if not isinstance(output, pd.Series | pd.DataFrame) or output.index.equals(labels):
+        return output
+    if not (output.index.is_unique and labels.isin(output.index).all()):
+        return output
+    if len(output) == len(labels) and isinstance(output.index, pd.RangeIndex):
+        raise ValueError(
+            "its result has lost the rows' index, so they cannot be matched. Keep the index, or "
+            "return an array."
+        )
+    return output.reindex(labels)
 
 
 class _QuickSpline(bs.__patsy_stateful_transform__):  # type: ignore[name-defined]

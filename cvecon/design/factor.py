@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from patsy.builtins import C
 
 from cvecon.arrays import Array, Rows
 from cvecon.design.columns import (
-    Column,
+    Columns,
     Text,
     check_not_numbers,
     is_numeric,
@@ -18,11 +17,10 @@ from cvecon.design.columns import (
     sort_levels,
     unsorted_codes,
 )
-from cvecon.design.expression import Expression, Learning
+from cvecon.design.expression import DECLARED, Expression, Learning
+from cvecon.design.source import Source
 from cvecon.errors import FitError
 from cvecon.limits import check_design_size
-
-_DECLARED = type(C([]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,34 +65,29 @@ class Factor:
 
     def on_new_data(self, data: Any) -> Any:
         """The factor as patsy would evaluate it, for `full_fit.predict(new_data)`."""
-        if self.expression is None:
-            return data[self.name]
-        learning = Learning(len(self.values))
+        assert self.expression is not None
+        learning, source = Learning(len(self.values)), Source(data)
         if self.prepared is not None:
             self.expression.run(self.prepared, learning)
-        columns = {name: plain(data[name]) for name in self.expression.inputs.values()}
-        output = self.expression.run(self.expression.prepare(columns), learning.replay())
-        output = output.data if isinstance(output, _DECLARED) else output
-        index = getattr(data, "index", None)
+        columns = {name: source.column(name) for name in self.expression.inputs.values()}
+        prepared = self.expression.prepare(Columns(columns, source.index))
+        output = self.expression.run(prepared, learning.replay())
+        output = output.data if isinstance(output, DECLARED) else output
         if self.categorical:
-            return pd.Series(np.asarray(output, dtype=object), index=index, dtype=object)
-        return pd.DataFrame(np.asarray(output, dtype=float), index=index)
+            return pd.Series(np.asarray(output, dtype=object), source.index, dtype=object)
+        return pd.DataFrame(np.asarray(output, dtype=float), source.index)
 
 
-def evaluate_factor(
-    name: str, expression: Expression, columns: Mapping[str, Column], count: int
-) -> Factor:
+def evaluate_factor(name: str, expression: Expression, columns: Columns) -> Factor:
+    count = len(columns.labels)
     if expression.code is None:
-        return replace(make_factor(name, columns[name], count), expression=expression)
-    if expression.declares is not None:  # C(column): no need to spell the categories out again
-        prepared = dict.fromkeys(expression.inputs, columns[expression.declares])
-    else:
-        prepared = expression.prepare(columns)
+        return replace(make_factor(name, columns.values[name], count), expression=expression)
     try:
+        prepared = expression.prepare(columns)
         output = expression.run(prepared, Learning(count))
     except Exception:
         for column in expression.inputs.values():
-            check_not_numbers(columns[column], column)
+            check_not_numbers(columns.values[column], column)
         raise
     factor = make_factor(name, output, count)
     return replace(
@@ -103,7 +96,7 @@ def evaluate_factor(
 
 
 def make_factor(name: str, output: Any, count: int) -> Factor:
-    declared = isinstance(output, _DECLARED)
+    declared = isinstance(output, DECLARED)
     contrast, levels = (output.contrast, output.levels) if declared else (None, None)
     values = output.data if declared else output
     if np.ndim(values) == 0 or len(values) != count:
@@ -137,4 +130,4 @@ def make_factor(name: str, output: Any, count: int) -> Factor:
 def _take_input(value: Any, rows: Rows, count: int) -> Any:
     if np.ndim(value) == 0 or len(value) != count:
         return value
-    return value.iloc[rows].reset_index(drop=True) if hasattr(value, "iloc") else value[rows]
+    return value.iloc[rows] if hasattr(value, "iloc") else value[rows]

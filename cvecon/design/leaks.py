@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cvecon.arrays import Array, Rows
-from cvecon.design.columns import is_numeric
+from cvecon.design.columns import Columns, is_numeric
 from cvecon.design.expression import Expression, Learning
 from cvecon.design.factor import make_factor
 from cvecon.design.formula import Formula
@@ -18,14 +18,14 @@ def check_no_leak(
     formula: Formula, scope: Scope, expressions: Mapping[str, Expression], rows: Rows
 ) -> None:
     """Refuse a regressor that depends on the outcomes of other rows."""
-    outcome = {name for code in formula.outcomes for name in expressions[code].inputs.values()}
-    outcome = {root for name in outcome for root in scope.made_from.get(name, [name])}
-    outcome -= set(scope.lags)
+    inputs = {name for code in formula.outcomes for name in expressions[code].inputs.values()}
+    outcome = {root for name in inputs - set(scope.lags) for root in scope.roots(name)}
     for code in {name for term in formula.terms + formula.instruments for name in term}:
         expression = expressions[code]
-        inputs = set(expression.inputs.values())
-        shifted = any(scope.made_from.get(name, set()) & outcome for name in inputs)
-        if shifted or (inputs & outcome and _depends_on_other_rows(expression, scope, rows)):
+        tainted = {name for name in expression.inputs.values() if scope.roots(name) & outcome}
+        current = {name for name in tainted if not _is_past(name, scope, outcome)}
+        beyond_own_row = current - outcome
+        if beyond_own_row or (tainted and _depends_on_other_rows(expression, scope, rows)):
             raise LeakError(
                 f"The term {code} reads the outcomes of other rows, which would leak held-out "
                 "outcomes into the fit. Use lag() for earlier values, or C() for group means.",
@@ -33,28 +33,61 @@ def check_no_leak(
             )
 
 
+def _is_past(name: str, scope: Scope, outcome: set[str]) -> bool:
+    """Whether a column knows only the outcomes of earlier rows."""
+    if name not in scope.derived or not _looks_back(name, scope, outcome):
+        return False
+    inputs = [each for each in scope.derived[name].inputs.values() if scope.roots(each) & outcome]
+    return name in scope.lags or all(_is_past(each, scope, outcome) for each in inputs)
+
+
+def _looks_back(name: str, scope: Scope, outcome: set[str]) -> bool:
+    """Whether a column's early rows stay the same when the later rows are taken away."""
+    if name not in scope.derived or not scope.roots(name) & outcome:
+        return name not in scope.borrowed or not scope.roots(name) & outcome
+    expression, half = scope.derived[name], len(scope.source) // 2
+    early = [np.arange(half), np.arange(half + 1)]  # one of these splits a group
+    inputs = expression.inputs.values()
+    return all(_looks_back(each, scope, outcome) for each in inputs) and not _changes(
+        expression, scope.all_rows, early
+    )
+
+
 def _depends_on_other_rows(expression: Expression, scope: Scope, rows: Rows) -> bool:
-    columns = {name: scope.columns[name][rows] for name in expression.inputs.values()}
-    count = len(next(iter(columns.values())))
-    learning = Learning(count)
+    if expression.code is None:
+        return False
+    columns = (
+        scope.all_rows
+        if isinstance(rows, slice)
+        else scope.all_rows.take(rows, expression.inputs.values())
+    )
+    return _changes(
+        expression,
+        columns,
+        np.array_split(np.random.default_rng(0).permutation(len(columns.labels)), 2),
+    )
+
+
+def _changes(expression: Expression, columns: Columns, parts: list[Array]) -> bool:
+    """Whether some rows get other values when they are evaluated without the rest."""
+    if expression.code is None:
+        return False
+    learning = Learning(len(columns.labels))
 
     def values(part: Array, learn: Any) -> Array:
-        prepared = expression.prepare({name: column[part] for name, column in columns.items()})
+        prepared = expression.prepare(columns.take(part, expression.inputs.values()))
         factor = make_factor("", expression.run(prepared, learn), len(part))
-        return (
-            np.array(list(map(str, factor.levels)))[factor.values]
-            if factor.levels
-            else factor.values
-        )
+        if factor.levels is None:
+            return factor.values
+        return np.array([*map(str, factor.levels), ""])[factor.values]
 
-    whole = values(np.arange(count), learning)
-    for part in np.array_split(np.random.default_rng(0).permutation(count), 2):
-        half = values(part, learning.replay())
-        same = (
-            np.allclose(half, whole[part], rtol=1e-10, atol=0)
-            if is_numeric(half)
-            else (half == whole[part]).all()
-        )
-        if not same:
+    whole = values(np.arange(len(columns.labels)), learning)
+    for part in parts:
+        alone, together = values(part, learning.replay()), whole[part]
+        if not (
+            np.allclose(alone, together, 1e-10, 0, equal_nan=True)
+            if is_numeric(alone)
+            else (alone == together).all()
+        ):
             return True
     return False

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import patsy.builtins
 
-from cvecon.design.columns import Column, is_missing, plain
+from cvecon.design.columns import Column, Columns, is_missing, is_numeric, plain
 from cvecon.design.expression import Expression
 from cvecon.design.source import Source
 from cvecon.design.timeline import Timeline
@@ -22,6 +22,7 @@ DEFAULT_NAMES = {
     "np": np,
     "pd": pd,
 }
+_VECTORS = (list, np.ndarray, pd.Series, pd.DataFrame, pd.Index, pd.Categorical)
 
 
 class Scope:
@@ -34,7 +35,18 @@ class Scope:
         self.columns: dict[str, Column] = {}
         self.lags: dict[str, int] = {}  # how far back each lagged column reaches
         self.lag_of: dict[str, tuple[str, int]] = {}  # the code and periods of each lag
-        self.made_from: dict[str, set[str]] = {}  # inputs of columns that read other rows
+        self.derived: dict[str, Expression] = {}  # behind each column that reads other rows
+        self.borrowed: dict[str, set[str]] = {}  # names in code that the caller's frames ran
+
+    @property
+    def all_rows(self) -> Columns:
+        return Columns(self.columns, self.source.labels)
+
+    def roots(self, name: str) -> set[str]:
+        """The plain columns that a column is made from."""
+        if name not in self.derived:
+            return self.borrowed.get(name, {name})
+        return {root for each in self.derived[name].inputs.values() for root in self.roots(each)}
 
     def column_expression(self, name: str) -> Expression:
         return Expression(None, {"_column_0": name}, required=frozenset([name]))
@@ -49,7 +61,7 @@ class Scope:
         return self.load_vector(name, self.names.get(name))
 
     def load_vector(self, name: str, value: Any) -> bool:
-        vector = isinstance(value, list | pd.Series | pd.Index | pd.Categorical | np.ndarray)
+        vector = isinstance(value, _VECTORS)
         if not (vector and np.ndim(value) > 0 and len(value) == len(self.source)):
             return False
         self.columns[name] = self.source.in_order(plain(self.source.aligned(value, name)))
@@ -64,10 +76,11 @@ class Scope:
         known = [*self.source.names, *patsy.builtins.__all__, "lag"]
         raise NameError(f"{name!r} is not a column or a variable.{suggestion(name, known)}")
 
-    def on_all_rows(self, expression: Expression) -> Column:
+    def derive(self, name: str, expression: Expression) -> Column:
         if expression.stateful:
             raise ValueError("put center(), bs() and the like outside the lag, not inside it.")
-        return plain(expression.run(expression.prepare(self.columns), None))
+        self.derived[name] = expression
+        return plain(expression.run(expression.prepare(self.all_rows), None))
 
     def add_lag(
         self, name: str, code: str, expression: Expression, periods: int, from_origin: bool = True
@@ -75,7 +88,15 @@ class Scope:
         """Lags count back from the forecast origin, so the horizon lengthens them."""
         if self.timeline is None:
             raise ValueError("lag() needs to know the order of the rows. Pass time=.")
-        column = self.on_all_rows(expression)
+        column = self.derive(name, expression)
+        if expression.code is not None and not expression.makes_missing:
+            spoilt = is_missing(column)
+            for input_name in expression.inputs.values():
+                spoilt = spoilt & ~is_missing(self.columns[input_name])
+            if is_numeric(column) and spoilt.any():
+                raise ValueError(
+                    f"{code} is not a number in {self.source.describe(np.flatnonzero(spoilt))}."
+                )
         periods += self.horizon - 1 if from_origin else 0
         values = self.timeline.lagged(column, periods)
         for input_name in expression.required:  # I(x > 0) would turn a missing x into False

@@ -1,6 +1,7 @@
 """The caller's data, read one column at a time into plain dtypes."""
 
 from collections.abc import Hashable, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -64,6 +65,11 @@ class Source:
             f"The index of {what} differs from the data's, so its rows cannot be matched. "
             "Put it in the frame, or pass .to_numpy() to match by position."
         )
+
+    @cached_property
+    def labels(self) -> pd.Index:
+        """In working order, so ask only once the rows are sorted."""
+        return self.in_order(self.index)
 
     def in_order(self, column: Column) -> Column:
         return column if self.order is None else column[self.order]

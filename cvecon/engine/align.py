@@ -54,9 +54,12 @@ def align(named: Mapping[Any, Run]) -> tuple[list[Run], list[str]]:
     designs = [replace(design, **shared) for design in designs]  # type: ignore[arg-type]
     if all(design.dated for design in designs) or _same_frame(designs):
         designs = _with_common_observations(designs)
-    plan = _common_plan([lead.problem.plan, *(run.problem.plan for run in runs)])
+    plan = _common_plan([run.problem.plan for run in runs])
     splits = plan.splits(designs[runs.index(lead)])
-    problems = [replace(r.problem, design=d, plan=plan) for r, d in zip(runs, designs, strict=True)]
+    problems = [
+        replace(r.problem, design=d, plan=plan, only=None)
+        for r, d in zip(runs, designs, strict=True)
+    ]
     scored = reduce(np.logical_and, (Models(problem).scored(splits[0]) for problem in problems))
 
     def again(run: Run, problem: Problem, same_rows: bool) -> Run:
