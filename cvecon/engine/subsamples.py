@@ -120,7 +120,10 @@ class Sampler:
         block, column, missing = task
         size, drawn = int(sizes[column]), self._draw(block, sizes[-1])
         try:
-            return [self._error(model, drawn[draw], size) for draw, model in np.argwhere(missing)]
+            return [
+                self._error(model, drawn[draw], size)
+                for draw, model in np.argwhere(missing).tolist()
+            ]
         except ValueError as error:
             raise TooSmall(size, str(error)) from error
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -51,7 +52,7 @@ class Linearization:
 
     def influence(self, slopes: Array) -> Array:
         """mean(d)' IF for each row, given the slopes of the mean loss."""
-        gradient = sum(rows.tdot(scale) for rows, scale in self.chain(slopes))
+        gradient: Any = sum(rows.tdot(scale) for rows, scale in self.chain(slopes))
         effect = self.X.dot(self.bread.T @ gradient) * self.residual
         return effect if effect.ndim == 1 else effect.sum(axis=1)
 
@@ -60,7 +61,7 @@ class Linearization:
         count, parts = len(slopes), self.chain(slopes)
         own = np.zeros(units.max() + 1)
         for equation, residual in enumerate(self.residual.reshape(count, -1).T):
-            gradient = sum(
+            gradient: Any = sum(
                 rows.group_sums(units, scale.reshape(count, -1)[:, equation])
                 for rows, scale in parts
             )

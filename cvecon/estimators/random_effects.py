@@ -37,7 +37,7 @@ class Components:
         # Unbalanced panels weigh each individual by its number of periods.
         self.size = self.periods if small_sample else np.ones(units)
         self.between_residual, rank = _regress(
-            self.means, Matrix(self.means).gram(self.size), self.size.sum()
+            self.means, Matrix(self.means).gram(self.size), float(self.size.sum())
         )
         if min(self.within_df, units - rank) < 1:
             raise FitError("the variance components need more individuals or more periods.")

@@ -64,7 +64,7 @@ def subsampling_pvalues(errors: Array, subsamples: Subsamples) -> Array:
     drawn = subsamples.errors
     size = np.abs(errors).max()
     same = np.array([[np.abs(a - b).max() <= ROUNDING * size for b in drawn.T] for a in drawn.T])
-    pairs = np.argwhere(np.triu(~same))
+    pairs = np.argwhere(np.triu(~same)).tolist()
     rates = [subsamples.test(a, b, errors[a] - errors[b]).rate for a, b in pairs]
     draws = subsamples.rescaled(subsamples.deviations(drawn, errors), min(rates, default=0.5))
     return elimination_pvalues(_merge_ties(errors, same), 1.0 * ~same, draws)

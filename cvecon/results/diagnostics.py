@@ -148,7 +148,9 @@ class TSDiagnostics:
         known, scored = ~np.isnan(self._residuals[:, 0]), run.scorer.scored
         plots.over_time(axes["residuals"], times, self._residuals, "Out-of-fold residual", 0)
         names = run.problem.outcome.split(", ", self._residuals.shape[1] - 1)
-        plots.autocorrelations(axes["acf"], self._whiteness.autocorrelations, known.sum(), names)
+        plots.autocorrelations(
+            axes["acf"], self._whiteness.autocorrelations, int(known.sum()), names
+        )
         losses = np.where(scored, run.evaluation.loss, np.nan)
         plots.over_time(
             axes["loss"], times, losses, f"{run.problem.loss.name} loss", run.evaluation.error

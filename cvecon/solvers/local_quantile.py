@@ -56,15 +56,15 @@ def _descend(X: Array, y: Array, weights: Array, q: float, bases: Array) -> Arra
         going = excess.max(axis=1) > 1e-11
         if not going.any():
             return bases
-        leaving, each = excess[going].argmax(axis=1), np.flatnonzero(going)
+        leaving, moving = excess[going].argmax(axis=1), np.flatnonzero(going)
         active, weights = active[going], weights[going]
-        rise = (inverse[each, :, leaving] * -np.sign(dual[each, leaving])[:, None]) @ X.T
+        rise = (inverse[moving, :, leaving] * -np.sign(dual[moving, leaving])[:, None]) @ X.T
         with np.errstate(all="ignore"):
             reached = residual[going] / rise
         blocks = (reached > 0) & (np.abs(rise) > 1e-9)
         order = np.argsort(np.where(blocks, reached, np.inf), axis=1)
         passed = np.take_along_axis(weights * np.abs(rise) * blocks, order, axis=1).cumsum(axis=1)
-        needed = np.minimum(excess[each, leaving], passed[:, -1])
+        needed = np.minimum(excess[moving, leaving], passed[:, -1])
         entering = (passed >= needed[:, None]).argmax(axis=1)
         bases[active, leaving] = order[np.arange(len(active)), entering]
     raise FitError("a local quantile fit did not converge. Try a larger bandwidth.")
