@@ -4,6 +4,7 @@ python -m benchmarks.paper [TABLE ...] [--reps N] [--jobs N] [--write]
 """
 
 import argparse
+import sys
 from functools import partial
 
 import numpy as np
@@ -57,10 +58,17 @@ def draw(rng, n, slope, curved):
     return designs.frame(X, y=y, g=rng.integers(50, size=n))
 
 
+def both_intervals(study, rep):
+    try:
+        result = study.fit(study.draw(study.rng(0, rep), study.n))
+    except cvecon.FitError as error:  # a mixture can degenerate; that counts as a miss
+        print(f"{study.name}, replication {rep}: {error}", file=sys.stderr)
+        return (np.nan,) * 4
+    return *result.conf_int(method="li"), *result.conf_int()
+
+
 def coverages(study, reps):
-    bounds = replicate(
-        study, reps, lambda result: (*result.conf_int(method="li"), *result.conf_int())
-    )
+    bounds = np.array([both_intervals(study, rep) for rep in range(reps)])
     truth = study.truth or true_value(study, max(reps // 8, 100))
     return f"{covers(bounds[:, :2], truth):.3f}", f"{covers(bounds[:, 2:], truth):.3f}"
 
@@ -90,7 +98,7 @@ def mixture_row(place, reps):
             loss="squared",
         )
         li, default = coverages(
-            Study("table3", N, partial(designs.mixture, share=share), fit, truth=truth), reps or 400
+            Study("table3", N, partial(designs.mixture, share=share), fit, truth=truth), reps or 300
         )
         row[f"{information}: printed / Li / default"] = (
             f"0.{PRINTED[information][place]} / {li} / {default}"

@@ -59,19 +59,23 @@ def experiment(name, lags, reps):
     }
 
 
-def counterexample(rho, length, reps):
-    """E[mean(prediction x innovation)] would be zero if white errors made CV unbiased."""
-    terms = []
-    for rep in range(reps):
-        data = arma(np.random.default_rng(rep), length, ar=[rho])
-        rows = cvecon.cv_ar("y", data, k="loo", lags=1, trend="n", scheme="kfold").pointwise
-        mean = rho * data.y.shift()
-        terms.append(((rows.predicted - mean) * (rows.observed - mean)).mean())
-    return {
-        "rho": rho,
-        "Length": length,
-        "E[prediction x innovation]": f"{np.mean(terms):.4f} ({np.std(terms) / np.sqrt(reps):.4f})",
-    }
+def counterexample(rho, length, reps=2_000_000):
+    """E[mean(prediction x innovation)] would be zero if white errors made CV unbiased.
+
+    It is small, so it takes millions of series. They use leave-one-out's closed form, after a
+    check that cv_ar gives the same predictions.
+    """
+    y = np.random.default_rng(0).standard_normal((length, reps))
+    y[0] /= np.sqrt(1 - rho**2)
+    for t in range(1, length):
+        y[t] += rho * y[t - 1]
+    before, after = y[:-1], y[1:]
+    slopes = ((before * after).sum(axis=0) - before * after) / ((before**2).sum(axis=0) - before**2)
+    ours = cvecon.cv_ar(y[:, 0], k="loo", lags=1, trend="n", scheme="kfold").pointwise.predicted
+    np.testing.assert_allclose(ours, (slopes * before)[:, 0])
+    terms = ((slopes - rho) * before * (after - rho * before)).mean(axis=0)
+    found = f"{terms.mean():.4f} ({terms.std() / np.sqrt(reps):.4f})"
+    return {"rho": rho, "Length": length, "E[prediction x innovation]": found}
 
 
 def main():
@@ -84,9 +88,7 @@ def main():
         [experiment(name, lags, args.reps) for name in EXPERIMENTS for lags in (1, 3, 5)],
         args.write,
     )
-    rows = [
-        counterexample(rho, length, 4 * args.reps) for rho in (0.5, 0.9) for length in (10, 25, 100)
-    ]
+    rows = [counterexample(rho, length) for rho in (0.5, 0.9) for length in (6, 10, 20)]
     publish("counterexample", rows, args.write)
 
 

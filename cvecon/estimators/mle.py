@@ -152,7 +152,10 @@ class MLE(Estimator):
             return self.fit(sample)
         likelihood = self._likelihood(usable, full.basis)
         gradient = likelihood.gradient(full.steps)
-        params = minimise(likelihood.value, gradient, full.params, full.steps, full.hessian)
+        try:
+            params = minimise(likelihood.value, gradient, full.params, full.steps, full.hessian)
+        except FitError:  # the fold's optimum may be far from the full fit, as in a mixture
+            return self.fit(sample)
         return replace(full, params=params, hessian=None, span=span)
 
     def predict(self, fit: LikelihoodFit, sample: Sample) -> Array:

@@ -97,7 +97,7 @@ def minimise(
         if gain < 1e-13:
             params = params + step
             break
-        if gain > 1e-3 or iteration > 3:  # a first short step needs no check
+        if gain > 1e-5 or iteration > 3:  # only a tiny first step needs no check
             step = _descending(value, params, step)
             if not step.any():
                 break
