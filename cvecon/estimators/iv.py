@@ -11,9 +11,15 @@ from cvecon.arrays import Array, scale_rows
 from cvecon.design.design import Design
 from cvecon.design.sample import Sample
 from cvecon.errors import FitError
-from cvecon.estimators.index import IndexEstimator, IndexFit, project, span_of, whitened
+from cvecon.estimators.index import (
+    IndexEstimator,
+    IndexFit,
+    fit_weights,
+    project,
+    span_of,
+    whitened,
+)
 from cvecon.estimators.linearization import Linearization
-from cvecon.estimators.ols import fit_weights
 from cvecon.solvers.least_squares import solve_stack
 from cvecon.solvers.matrix import Matrix
 from cvecon.solvers.span import Span, find_span

@@ -6,14 +6,10 @@ from cvecon import losses
 from cvecon.arrays import Array, scale_rows
 from cvecon.design.design import Design
 from cvecon.design.sample import Sample
-from cvecon.estimators.index import IndexEstimator, IndexFit, span_of, whitened
+from cvecon.estimators.index import IndexEstimator, IndexFit, fit_weights, span_of, whitened
 from cvecon.estimators.linearization import Linearization
 from cvecon.solvers.least_squares import fold_coefficients, least_squares
 from cvecon.splits.splits import Splits
-
-
-def fit_weights(sample: Sample) -> Array | None:
-    return None if sample.weights is None else sample.unit_weights
 
 
 class OLS(IndexEstimator):

@@ -8,9 +8,8 @@ import numpy as np
 from cvecon.arrays import Array
 from cvecon.design.design import Design
 from cvecon.design.sample import Sample
-from cvecon.estimators.index import IndexEstimator
+from cvecon.estimators.index import IndexEstimator, fit_weights
 from cvecon.estimators.linearization import Linearization
-from cvecon.estimators.ols import fit_weights
 from cvecon.solvers.least_squares import solve_stack
 from cvecon.solvers.matrix import Matrix
 from cvecon.splits.splits import Splits
