@@ -6,6 +6,7 @@ Predictions are a vector, or a matrix with a column for each class or equation.
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,8 @@ class Squared(Loss):
 
     def __call__(self, observed: Array, predicted: Array) -> Array:
         error = observed - predicted
-        return error * error
+        error *= error
+        return error
 
     def slope(self, observed: Array, predicted: Array) -> Array:
         return 2 * (predicted - observed)
@@ -233,10 +235,11 @@ class Equations(Loss):
 
     def __init__(self, loss: Loss, shares: Array) -> None:
         self.loss, self.shares, self.name = loss, shares, loss.name
+        self.used = np.flatnonzero(shares).tolist()
 
     def __call__(self, observed: Array, predicted: Array) -> Array:
-        used = np.flatnonzero(self.shares)
-        return self.shares[used] @ [self.loss(observed[:, j], predicted[:, j]) for j in used]
+        parts = (self.shares[j] * self.loss(observed[:, j], predicted[:, j]) for j in self.used)
+        return reduce(np.add, parts)
 
     def slope(self, observed: Array, predicted: Array) -> Array:
         slopes = [self.loss.slope(*pair) for pair in zip(observed.T, predicted.T, strict=True)]

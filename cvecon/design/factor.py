@@ -17,7 +17,8 @@ from cvecon.design.columns import (
     sort_levels,
     unsorted_codes,
 )
-from cvecon.design.expression import DECLARED, Expression, Learning
+from cvecon.design.expression import DECLARED, Expression
+from cvecon.design.learning import Learning
 from cvecon.design.source import Source
 from cvecon.errors import FitError
 from cvecon.limits import check_design_size

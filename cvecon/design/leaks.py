@@ -7,9 +7,10 @@ import numpy as np
 
 from cvecon.arrays import Array, Rows
 from cvecon.design.columns import Columns, is_numeric
-from cvecon.design.expression import Expression, Learning
+from cvecon.design.expression import Expression
 from cvecon.design.factor import make_factor
 from cvecon.design.formula import Formula
+from cvecon.design.learning import Learning
 from cvecon.design.scope import Scope
 from cvecon.errors import LeakError
 

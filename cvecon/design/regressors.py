@@ -114,8 +114,9 @@ class Regressors:
 
     @cached_property
     def coded(self) -> Coded:
-        if not self.terms:
-            return Coded(Matrix(np.empty((self.count, 0))), (), {})
+        single = all(factor.values.shape[1:] == (1,) for factor in self.used)
+        if single and all(len(term) <= 1 for term in self.terms):
+            return self._as_they_are()
         info = self.design_info()
         parts = [part for codings in info.term_codings.values() for part in codings]
         blocks = [self._sparse_block(part) for part in parts]
@@ -148,6 +149,16 @@ class Regressors:
         regressors = Regressors(self.terms, factors, self.count)
         vars(regressors)["coded"] = self.coded
         return regressors
+
+    def _as_they_are(self) -> Coded:
+        """Plain numeric terms leave patsy nothing to choose, and asking it takes a millisecond."""
+        terms = sorted(self.terms, key=len)
+        check_design_size(self.count, len(terms))
+        dense = np.empty((len(terms), self.count))
+        for column, term in zip(dense, terms, strict=True):
+            column[:] = self.factors[term[0]].values[:, 0] if term else 1
+        names = tuple(term[0] if term else "Intercept" for term in terms)
+        return Coded(Matrix(dense.T), names, {t: slice(j, j + 1) for j, t in enumerate(terms)})
 
     def _fill(self, out: Array, part: Any) -> None:
         blocks = []

@@ -59,6 +59,18 @@ class Sample:
         """Weights with mean one."""
         return np.ones(len(self)) if self.weights is None else self.weights / self.weights.mean()
 
+    @cached_property
+    def root_shares(self) -> Array:
+        """Square roots of the weights that sum to one."""
+        return np.sqrt(self.unit_weights / len(self))
+
+    @cached_property
+    def all_instruments(self) -> Array:
+        """The exogenous columns, then the excluded instruments."""
+        assert self.instruments is not None
+        exogenous = self.X.columns(np.delete(np.arange(self.X.width), self.endogenous))
+        return exogenous.append(self.instruments.toarray()).toarray()
+
     def take(self, rows: Rows) -> "Sample":
         if isinstance(rows, slice) and rows == slice(None):
             return self

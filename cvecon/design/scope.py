@@ -80,7 +80,12 @@ class Scope:
         if expression.stateful:
             raise ValueError("put center(), bs() and the like outside the lag, not inside it.")
         self.derived[name] = expression
+        if expression.code is None and is_numeric(column := self._input(expression)):
+            return column
         return plain(expression.run(expression.prepare(self.all_rows), None))
+
+    def _input(self, expression: Expression) -> Column:
+        return self.columns[next(iter(expression.inputs.values()))]
 
     def add_lag(
         self, name: str, code: str, expression: Expression, periods: int, from_origin: bool = True

@@ -34,6 +34,10 @@ class Timeline:
         """Whether the row above is always the period before."""
         return self.entity is None and bool((np.diff(self.step) == 1).all())
 
+    @cached_property
+    def _gapless(self) -> bool:
+        return self.unbroken and bool(self.placed.all())
+
     def require_regular(self, purpose: str) -> None:
         if not self.calendar.regular:
             raise ValueError(
@@ -47,6 +51,10 @@ class Timeline:
         if self.entity is not None and not self.dated:
             raise ValueError("lag() in a panel needs time=, so that it never crosses a gap.")
         self.require_regular("Lags")
+        if is_numeric(column) and self._gapless:
+            values = np.full(column.shape, np.nan)
+            values[periods:] = column[:-periods]
+            return values
         placed = np.flatnonzero(self.placed)
         entity = None if self.entity is None else self.entity[placed]
         found = earlier_rows(self.step[placed], entity, periods)

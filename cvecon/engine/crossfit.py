@@ -62,11 +62,13 @@ class Models:
         for rows in waiting.values():
             plain[rows] = False
         model, rows = self.main, np.flatnonzero(plain)
-        values, parts = None, []
+        values, parts, complete = None, [], True
         while True:
             if len(rows) and not (strict and waiting):
                 found = model.predict_folds(splits, everywhere, rows)
-                rows = self._pass_on(model, splits, found, everywhere, rows, waiting)
+                if np.isnan(found.values.sum()):
+                    complete = False
+                    rows = self._pass_on(model, splits, found, everywhere, rows, waiting)
                 parts.append(Part(model, rows, None if everywhere else found.coefs))
                 if values is None:
                     values = found.values
@@ -84,8 +86,9 @@ class Models:
         if not everywhere:
             return CrossFit(values, None, parts)
         held_out = values[splits.fold_of_row, np.arange(len(scored))]
-        for predicted in values:  # a level can separate the outcome in another row's fold
-            if (gaps := undetermined(predicted)).any():
+        if not complete:  # a level can separate the outcome in another row's fold
+            for predicted in values:
+                gaps = undetermined(predicted)
                 predicted[gaps] = held_out[gaps]
         return CrossFit(held_out, values, parts)
 
@@ -99,8 +102,6 @@ class Models:
         waiting: dict[Terms, Array],
     ) -> Array:
         """Queue the rows that `model` could not predict, and return the others."""
-        if not np.isnan(found.values.sum()):
-            return rows
         folds = splits.fold_of_row[rows]
         lost = undetermined(found.values[folds, rows] if everywhere else found.values[rows])
         for fold in np.unique(folds[lost]):

@@ -7,8 +7,8 @@ from cvecon.arrays import Array, scale_rows
 from cvecon.engine.run import Run
 from cvecon.estimators.index import whitened
 from cvecon.losses import Squared
-from cvecon.solvers.least_squares import solve_stack
 from cvecon.solvers.matrix import Matrix
+from cvecon.solvers.stack import solve_stack
 
 MOST_PRODUCTS = 50_000_000
 
@@ -74,7 +74,7 @@ def _is_plain_least_squares(run: Run) -> bool:
         and isinstance(problem.loss, Squared)
         and problem.engine == "auto"
         and problem.fixed_design
-        and (problem.weighted_loss or problem.design.weights is None)
+        and problem.scores_as_fitted
         and run.parts[0].model is run.models.main
         and run.models.main.fit.span.rank > 0
     )

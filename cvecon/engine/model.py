@@ -33,17 +33,28 @@ class Model:
     def __init__(self, problem: Problem, terms: tuple[Term, ...] | None = None) -> None:
         self.problem, self.estimator = problem, problem.estimator
         self.design = problem.design if terms is None else problem.design.with_terms(terms)
+        self._upcoming: Splits | None = None
         self._latest: tuple[tuple[Splits, bool], FoldPredictions] | None = None
 
     @cached_property
     def sample(self) -> Sample:
         return self.estimator.prepare(self.design)
 
+    @property
+    def _shares_work(self) -> bool:
+        return self.problem.engine == "auto" and self.problem.fixed_design
+
+    def expect(self, splits: Splits) -> None:
+        """Name the folds that the full fit, if it is still to come, may prepare for."""
+        self._upcoming = splits if self._shares_work else None
+
     @cached_property
     def fit(self) -> Any:
         sample = self.sample
         with fitting("on all rows"):
-            return self._fit_plainly(sample)
+            if self._upcoming is None:
+                return self._fit_plainly(sample)
+            return self.estimator.fit_before_folds(sample, self._upcoming)
 
     @cached_property
     def linearization(self) -> Linearization | None:
@@ -51,8 +62,9 @@ class Model:
         with fitting("of the influence function"):
             return self.estimator.linearize(fit, self.sample)
 
+    @cached_property
     def fitted(self) -> Array:
-        return self.estimator.predict_rows(self.fit, self.sample, ALL)
+        return np.asarray(self.estimator.predict_rows(self.fit, self.sample, ALL), dtype=float)
 
     def fit_fold(self, splits: Splits, fold: int, warm: bool = False) -> tuple[Any, Sample]:
         """A fold's fit, and all rows as that fold codes them."""
@@ -61,7 +73,8 @@ class Model:
             if not self.problem.fixed_design:
                 sample = self.estimator.prepare(self.design.learned_on(train))
             elif warm and self.problem.engine == "auto":
-                return self.estimator.fit_fold(sample.take(train), self.fit), sample
+                start = self.estimator.fold_start(self.fit, train)
+                return self.estimator.fit_fold(sample.take(train), start), sample
             return self._fit_plainly(sample.take(train)), sample
 
     def predict_folds(self, splits: Splits, everywhere: bool, rows: Array) -> FoldPredictions:
@@ -78,8 +91,8 @@ class Model:
 
     def _predict_folds(self, splits: Splits, everywhere: bool, rows: Array) -> FoldPredictions:
         found = None
-        if self.problem.engine == "auto" and self.problem.fixed_design:
-            found = self.estimator.fast_folds(self.fit, self.sample, splits, everywhere)
+        if self._shares_work:
+            found = self._fast_folds(splits, everywhere, rows)
         pending = np.arange(len(splits)) if found is None else found.pending
         if not everywhere and len(pending):
             pending = np.intersect1d(pending, splits.fold_of_row[rows])
@@ -92,6 +105,15 @@ class Model:
                 found.coefs[fold] = coef
         assert found is not None
         return found
+
+    def _fast_folds(self, splits: Splits, everywhere: bool, rows: Array) -> FoldPredictions | None:
+        # Burman's correction needs the folds' coefficients unless all rows count as in the fit.
+        whole = len(rows) == len(self.design) and self.problem.scores_as_fitted
+        if whole and not everywhere and splits.leaves_one_out:
+            held_out = self.estimator.leave_one_out(self.fit, self.sample)
+            if held_out is not None:
+                return FoldPredictions(held_out, np.empty(0))
+        return self.estimator.fast_folds(self.fit, self.sample, splits, everywhere)
 
     def _fit_plainly(self, sample: Sample) -> Any:
         plain = self.problem.engine == "refit"

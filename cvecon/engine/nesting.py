@@ -64,7 +64,7 @@ def _same_estimator(first: Run, second: Run) -> bool:
         return False
     if first.reduced or second.reduced or not first.splits[0].complementary:
         return False
-    if any(p.design.weights is not None and not p.weighted_loss for p in (a, b)):
+    if not (a.scores_as_fitted and b.scores_as_fitted):
         return False
     offsets = [np.zeros(1) if p.design.offset is None else p.design.offset for p in (a, b)]
     return bool(np.all(offsets[0] == offsets[1]))

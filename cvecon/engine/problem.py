@@ -49,6 +49,11 @@ class Problem:
     def loss_weights(self) -> Array | None:
         return self.design.weights if self.weighted_loss else None
 
+    @property
+    def scores_as_fitted(self) -> bool:
+        """Whether the loss weighs the rows as the fit does."""
+        return self.weighted_loss or self.design.weights is None
+
     @cached_property
     def fixed_design(self) -> bool:
         """Whether every fold can use the columns built from all rows."""

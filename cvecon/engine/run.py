@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from cvecon.arrays import Array, scale_rows
+from cvecon.arrays import Array, chunks, scale_rows
 from cvecon.engine.crossfit import CrossFit, Models, Part
 from cvecon.engine.problem import Problem
 from cvecon.engine.scoring import Scorer
@@ -72,7 +72,7 @@ class Run:
 
     @property
     def root_n(self) -> bool:
-        return self.parts[0].model.linearization is not None
+        return self._is_root_n(self.parts)
 
     @cached_property
     def in_sample(self) -> InSample:
@@ -111,25 +111,24 @@ class Run:
     def _pass(self, splits: Splits) -> Pass:
         problem, scorer = self.problem, self.scorer
         everywhere = self._keeps_every_fold(splits)
+        merged = not (everywhere or splits.forward_only)
+        coarse = splits.coarse(problem.serial, problem.plan.seed) if merged else None
+        self.models.main.expect(coarse or splits)
         found = self.models.cross_fit(splits, scorer.scored, everywhere, problem.unseen == "raise")
         loss = scorer.losses(found.held_out)
-        fold_means, second_order = None, None
-        if everywhere:
-            fold_means, second_order = self._fold_jackknife(found)
-        elif not splits.forward_only:
-            coarse = splits.coarse(problem.serial, problem.plan.seed)
+        fold_means, second_order = self._fold_jackknife(found) if everywhere else (None, None)
+        if coarse is not None:
             _, second_order = self._fold_jackknife(
                 self.models.cross_fit(coarse, scorer.scored, True, False)
             )
-
         influence, correction = np.zeros(len(loss)), None
-        if found.parts[0].model.linearization is not None:
-            fitted = self._fitted(found.parts)
-            for part, slopes in self._slopes_by_part(found.parts, fitted):
-                assert part.model.linearization is not None
-                influence += part.model.linearization.influence(slopes)
+        if self._is_root_n(found.parts):
+            if not self._at_minimum(found.parts):
+                for part, slopes in self._slopes_by_part(found.parts, self._fitted(found.parts)):
+                    assert part.model.linearization is not None
+                    influence += part.model.linearization.influence(slopes)
             if not problem.serial and not splits.forward_only:
-                correction = self._burman(splits, found, fitted, fold_means)
+                correction = self._burman(splits, found, fold_means)
         return Pass(
             problem.loss.point(found.held_out),
             loss,
@@ -138,6 +137,14 @@ class Run:
             second_order,
             found.parts,
         )
+
+    def _is_root_n(self, parts: list[Part]) -> bool:
+        return self._at_minimum(parts) or parts[0].model.linearization is not None
+
+    def _at_minimum(self, parts: list[Part]) -> bool:
+        """Whether the fit minimises the mean loss that is scored, so that no row has influence."""
+        problem, whole = self.problem, len(parts[0].rows) == len(self.problem.design)
+        return whole and problem.scores_as_fitted and problem.estimator.minimises(problem.loss)
 
     def _keeps_every_fold(self, splits: Splits) -> bool:
         """Otherwise ten merged folds stand in, so that no rows-by-rows matrix is built."""
@@ -151,31 +158,36 @@ class Run:
         """Each fold fit's mean loss on all rows, and the scores whose squares sum to V2."""
         assert found.by_fold is not None
         share, folds = self.scorer.share, len(found.by_fold)
-        # The losses overwrite the predictions: on large data this is the biggest array after X.
-        losses = found.by_fold if found.by_fold.ndim == 2 else np.empty((folds, len(share)))
-        for fold in range(folds):
-            losses[fold] = self.scorer.losses(found.by_fold[fold])
-        means, average = losses @ share, losses.mean(axis=0)
+        means, scores = np.empty(folds), np.empty(0)
         scale = share * np.sqrt((folds - 1) / folds / len(self.splits))
-        for row, mean in zip(losses, means - means.mean(), strict=True):
-            row -= average
-            row -= mean
-            row *= scale
-        return means, self.dependence.scores(losses)
+        for run in chunks(folds, len(share)):
+            losses = np.array([self.scorer.losses(each) for each in found.by_fold[run]])
+            means[run] = losses @ share
+            losses -= means[run, None]
+            losses *= scale
+            part = self.dependence.scores(losses)
+            if not run.start:  # on large data the predictions are the biggest array after X
+                reusable = found.by_fold.shape == (folds, part.shape[1])
+                scores = found.by_fold if reusable else np.empty((folds, part.shape[1]))
+            scores[run] = part
+        scores -= scores.mean(axis=0)
+        return means, scores
 
-    def _burman(
-        self, splits: Splits, found: CrossFit, fitted: Array, fold_means: Array | None
-    ) -> float:
-        share = self.scorer.share
+    def _burman(self, splits: Splits, found: CrossFit, fold_means: Array | None) -> float:
+        share, fitted = self.scorer.share, self._fitted(found.parts)
         fold_share = np.bincount(splits.fold_of_row, share, len(splits))
         if fold_means is not None:
             return float(share @ self.scorer.losses(fitted) - fold_share @ fold_means)
         # With many folds it is negligible, but a linear predictor's squared loss has a closed form.
-        if not isinstance(self.problem.loss, Squared):
+        if not (isinstance(self.problem.loss, Squared) and self.problem.estimator.linear):
             return 0.0
+        if self._at_minimum(found.parts) and splits.complementary and self.problem.fixed_design:
+            # By the normal equations, a fold's rise in the mean loss shows in its own rows.
+            rises = share * (self.scorer.sample.y - found.held_out) * (fitted - found.held_out)
+            return float(-fold_share[splits.fold_of_row] @ rises)
         rise = 0.0
         for part, slopes in self._slopes_by_part(found.parts, fitted):
-            if part.coefs is None or not self.problem.estimator.linear:
+            if part.coefs is None:
                 return 0.0
             steps = np.nan_to_num(part.coefs - part.model.fit.coef)
             X, weights = part.model.sample.X, np.zeros(len(share))
@@ -187,9 +199,9 @@ class Run:
 
     def _fitted(self, parts: list[Part]) -> Array:
         """Full-sample predictions, by the terms that each row gets when it is held out."""
-        fitted = np.array(parts[0].model.fitted(), dtype=float)
+        fitted = parts[0].model.fitted.copy()
         for part in parts[1:]:
-            fitted[part.rows] = part.model.fitted()[part.rows]
+            fitted[part.rows] = part.model.fitted[part.rows]
         return fitted
 
     def _slopes_by_part(self, parts: list[Part], fitted: Array) -> list[tuple[Part, Array]]:

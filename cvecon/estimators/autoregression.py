@@ -14,7 +14,7 @@ from cvecon.estimators.base import Estimator, FoldPredictions
 from cvecon.estimators.index import IndexEstimator, IndexFit, own_fold_index, pending_folds
 from cvecon.estimators.linearization import Gradient, Linearization
 from cvecon.estimators.ols import OLS
-from cvecon.losses import Loss
+from cvecon.losses import Equations, Loss
 from cvecon.solvers.matrix import Matrix
 from cvecon.splits.splits import Splits
 
@@ -27,6 +27,9 @@ class Autoregression(OLS):
 
     def read_outcome(self, design: Design) -> Design:
         return design if len(design.outcomes) > 1 else super().read_outcome(design)
+
+    def minimises(self, loss: Loss) -> bool:
+        return super().minimises(loss.loss if isinstance(loss, Equations) else loss)
 
     def result(self, fit: IndexFit, design: Design) -> Any:
         """AutoReg or VAR where they describe this model; otherwise least squares on the lags."""
@@ -92,6 +95,9 @@ class Iterated(Estimator):
 
     def fit(self, sample: Sample) -> Any:
         return self.inner.fit(sample)
+
+    def fit_before_folds(self, sample: Sample, splits: Splits) -> Any:
+        return self.inner.fit_before_folds(sample, splits)
 
     def refit(self, sample: Sample) -> Any:
         return self.inner.refit(sample)

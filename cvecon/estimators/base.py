@@ -87,6 +87,14 @@ class Estimator(ABC):
     def prepare(self, design: Design) -> Sample:
         return design.sample
 
+    def fit_before_folds(self, sample: Sample, splits: Splits) -> Any:
+        """Fit all rows, free to do on the way some of the work that these folds will need."""
+        return self.fit(sample)
+
+    def fold_start(self, full: Any, train: Array) -> Any:
+        """What `fit_fold` gets as the full-sample fit, for these training rows."""
+        return full
+
     def fit_fold(self, sample: Sample, full: Any) -> Any:
         """Fit a training fold, free to start from the full-sample fit."""
         return self.fit(sample)
@@ -104,6 +112,10 @@ class Estimator(ABC):
     ) -> FoldPredictions | None:
         return None
 
+    def leave_one_out(self, full: Any, sample: Sample) -> Array | None:
+        """Every row's held-out prediction, if a closed form gives them all."""
+        return None
+
     def scorable(self, sample: Sample, splits: Splits) -> Array | None:
         """Which rows can be scored, if not all that are tested."""
         return None
@@ -118,6 +130,10 @@ class Estimator(ABC):
     def objective(self, loss: losses.Loss) -> Any:
         """A key shared by estimators that nest, if `loss` is what this one minimises."""
         return None
+
+    def minimises(self, loss: losses.Loss) -> bool:
+        """Whether the fit sets the gradient of this mean loss to zero."""
+        return self.objective(loss) is not None
 
     def notes(self, fit: Any, design: Design) -> list[str]:
         return []

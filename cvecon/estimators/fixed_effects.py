@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import block_diag
 
-from cvecon.arrays import Array, Rows, demean, group_means, group_sums, scale_rows
+from cvecon.arrays import Array, Rows, demean, group_means
 from cvecon.design.sample import Sample
 from cvecon.design.timeline import earlier_rows
 from cvecon.errors import FitError
@@ -16,25 +16,10 @@ from cvecon.estimators.index import IndexFit, fold_indices, pending_folds
 from cvecon.estimators.linearization import Linearization
 from cvecon.estimators.ols import OLS
 from cvecon.estimators.panel import Panel, entities, without_rounding
-from cvecon.limits import check_design_size
+from cvecon.estimators.period_effects import PeriodEffects, fold_effects, period_effects
 from cvecon.losses import Loss, Squared
 from cvecon.solvers.matrix import Matrix
 from cvecon.splits.splits import Splits
-
-
-@dataclass(frozen=True, eq=False)
-class PeriodEffects:
-    steps: Array  # the periods that the training rows have
-    effects: Array  # periods by columns, with weighted mean zero
-    inverse: Array  # of the within cross-products of the period dummies, centred likewise
-
-    def place(self, step: Any) -> Array:
-        return np.searchsorted(self.steps, step).clip(max=len(self.steps) - 1)
-
-    def at(self, step: Any) -> Array:
-        """A period that no training row has gets the mean effect."""
-        place = self.place(step)
-        return scale_rows(self.effects[place], self.steps[place] == step)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +55,7 @@ class FixedEffects(Panel):
         within = demean(codes, columns, sample.weights)
         if not self.by_time:
             return within, sample.weights, None
-        periods = _period_effects(sample, codes, within)
+        periods = period_effects(sample, codes, within)
         return (
             within - demean(codes, periods.at(sample.step), sample.weights),
             sample.weights,
@@ -119,9 +104,14 @@ class FixedEffects(Panel):
         self, full: EffectsFit, sample: Sample, splits: Splits, everywhere: bool
     ) -> FoldPredictions | None:
         """Whole individuals are held out, so one sweep of all rows serves every fold."""
-        if self.by_time or not splits.complementary:
+        if not splits.complementary or (self.by_time and not full.span.rank):
             return None
-        coefs = OLS().fold_coefs(full, full.swept, splits)
+        if full.periods is None:
+            coefs, effects = OLS().fold_coefs(full, full.swept, splits), None
+        else:
+            coefs, effects = fold_effects(
+                full, full.periods, full.swept, sample, splits, self.by_entity
+            )
         X, weights, folds = sample.X, sample.unit_weights, splits.fold_of_row
         held_out = np.column_stack(
             [
@@ -134,6 +124,9 @@ class FixedEffects(Panel):
         levels = (trained[:, -2] - np.einsum("kj,kj->k", trained[:, :-2], coefs)) / trained[:, -1]
         values = fold_indices(X, coefs, splits, everywhere)
         values += levels[:, None] if everywhere else levels[folds]
+        if full.periods is not None and effects is not None:
+            period = full.periods.place(sample.step)
+            values += effects.take(period, axis=1) if everywhere else effects[folds, period]
         return FoldPredictions(values, pending_folds(coefs))
 
     def linearize(self, fit: EffectsFit, sample: Sample) -> Linearization:
@@ -160,8 +153,10 @@ class FixedEffects(Panel):
         )
 
     def objective(self, loss: Loss) -> Any:
-        own = self.target == "within" and not self.by_time and isinstance(loss, Squared)
-        return self.name if own else None
+        return self.name if self.minimises(loss) and not self.by_time else None
+
+    def minimises(self, loss: Loss) -> bool:
+        return self.target == "within" and self.by_entity and isinstance(loss, Squared)
 
     def individual_effects(self, sample: Sample, residual: Array) -> Array:
         return group_means(entities(sample), residual, sample.weights)
@@ -180,19 +175,6 @@ class FixedEffects(Panel):
             return sample.exog - fit.centre[:-1], fit.centre[-1]
         centre = fit.centre + fit.periods.at(sample.step)
         return sample.exog - centre[:, :-1], centre[:, -1]
-
-
-def _period_effects(sample: Sample, codes: Array, within: Array) -> PeriodEffects:
-    assert sample.step is not None
-    steps = np.flatnonzero(np.bincount(sample.step))
-    check_design_size(len(steps), len(steps))
-    period, weights = np.searchsorted(steps, sample.step), sample.unit_weights
-    mass, spells = np.bincount(period, weights), np.bincount(codes, weights)
-    links = sparse.csr_matrix((weights / np.sqrt(spells[codes]), (codes, period)))
-    inverse = np.linalg.pinv(np.diag(mass) - (links.T @ links).toarray(), 1e-10, hermitian=True)
-    inverse -= mass @ inverse / mass.sum()
-    totals = group_sums(period, scale_rows(within, weights), len(steps))
-    return PeriodEffects(steps, inverse @ totals, inverse)
 
 
 class FirstDifferences(FixedEffects):
@@ -215,8 +197,8 @@ class FirstDifferences(FixedEffects):
         )
         return columns - Matrix(columns).take(before).dense, weights, None
 
-    def objective(self, loss: Loss) -> None:
-        return None
+    def minimises(self, loss: Loss) -> bool:
+        return False
 
     def individual_effects(self, sample: Sample, residual: Array) -> Array:
         """A differenced model forecasts from the last known level."""

@@ -23,8 +23,8 @@ def fit_weights(sample: Sample) -> Array | None:
     return None if sample.weights is None else sample.unit_weights
 
 
-def span_of(sample: Sample) -> Span:
-    span = find_span(sample.X, fit_weights(sample))
+def span_of(sample: Sample, products: Array | None = None) -> Span:
+    span = find_span(sample.X, fit_weights(sample), products)
     if span.rank == len(sample) < np.count_nonzero(span.size):
         raise FitError(
             f"{len(sample)} rows cannot identify {sample.X.width} coefficients. Use fewer terms, "

@@ -20,9 +20,9 @@ from cvecon.estimators.index import (
     whitened,
 )
 from cvecon.estimators.linearization import Linearization
-from cvecon.solvers.least_squares import solve_stack
 from cvecon.solvers.matrix import Matrix
 from cvecon.solvers.span import Span, find_span
+from cvecon.solvers.stack import solve_stack
 from cvecon.splits.splits import Splits
 
 METHODS = {"2sls": "IV2SLS", "liml": "IVLIML", "gmm": "IVGMM"}

@@ -34,7 +34,7 @@ _KINDS = {
 class LikelihoodFit:
     params: Array
     steps: Array
-    hessian: Array | None
+    hessian: Array  # rough, for the folds to start from
     span: Span | None  # with `basis`, for a model that sees its columns only through an index
     basis: Array | None
 
@@ -139,9 +139,9 @@ class MLE(Estimator):
             raise FitError("the likelihood is not finite. Pass start=, or rescale the data.")
         steps = natural_steps(likelihood.by_row, params)
         gradient = likelihood.gradient(steps)
-        hessian = hessian_from(gradient, params, steps)
+        hessian = hessian_from(gradient, params, steps, gradient(params))
         moved = minimise(likelihood.value, gradient, params, steps, hessian) - params
-        if abs(moved @ hessian @ moved) > 1e-8:
+        if abs(moved @ hessian @ moved) > 1e-6:
             hessian = hessian_from(gradient, params + moved, steps)
         return LikelihoodFit(params + moved, steps, hessian, span, basis)
 
@@ -156,7 +156,7 @@ class MLE(Estimator):
             params = minimise(likelihood.value, gradient, full.params, full.steps, full.hessian)
         except FitError:  # the fold's optimum may be far from the full fit, as in a mixture
             return self.fit(sample)
-        return replace(full, params=params, hessian=None, span=span)
+        return replace(full, params=params, span=span)
 
     def predict(self, fit: LikelihoodFit, sample: Sample) -> Array:
         likelihood = self._likelihood(sample, fit.basis)
@@ -173,14 +173,14 @@ class MLE(Estimator):
         return self.predict(fit, sample)[rows]
 
     def linearize(self, fit: LikelihoodFit, sample: Sample) -> Linearization:
-        assert fit.hessian is not None
         likelihood = self._likelihood(sample, fit.basis)
         scores, weights = likelihood.scores(fit.params, fit.steps), sample.unit_weights
         if fit.span is not None:
             weights = weights * ~fit.span.outside(self._columns(sample))
-        information = fit.hessian * weights.mean()
         if self.information == "opg":
             information = Matrix(scores).gram(weights) / len(sample)
+        else:
+            information = self._hessian(fit, sample) * weights.mean()
 
         def chain(slopes: Array) -> list[tuple[Matrix, Array]]:
             if self.scores_likelihood:
@@ -199,14 +199,13 @@ class MLE(Estimator):
     def result(self, fit: LikelihoodFit, design: Design) -> Any:
         from cvecon.estimators import library
 
-        assert fit.hessian is not None
         sample, (endog, exog) = design.sample, library.labelled(design)
         if self.kind == "ordered":
             exog = exog.iloc[:, sample.slopes]
         with library.quietly():
             model = self.model_class(endog, exog, **self._per_row(sample))
         back = self._to_original(fit, model)
-        covariance = back @ scaled_inverse(fit.hessian) @ back.T / len(sample)
+        covariance = back @ scaled_inverse(self._hessian(fit, sample)) @ back.T / len(sample)
         model = model if self.kind == "ordered" else library.with_formula(model, design)
         return library.likelihood_result(model, back @ fit.params, covariance)
 
@@ -216,6 +215,15 @@ class MLE(Estimator):
     def notes(self, fit: LikelihoodFit, design: Design) -> list[str]:
         opg = "The influence term uses the outer product of scores, which assumes a true model."
         return [opg] * (self.information == "opg")
+
+    def minimises(self, loss: losses.Loss) -> bool:
+        own = self.predicts_classes or self.kind == "binary"
+        own = own and self.function is None and isinstance(loss, losses.Log)
+        return own or self.scores_likelihood
+
+    def _hessian(self, fit: LikelihoodFit, sample: Sample) -> Array:
+        gradient = self._likelihood(self._usable(sample), fit.basis).gradient(fit.steps)
+        return hessian_from(gradient, fit.params, fit.steps)
 
     def _to_original(self, fit: LikelihoodFit, model: Any) -> Array:
         """The linear map from our parameters to those on the formula's own columns."""

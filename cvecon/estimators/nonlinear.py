@@ -14,15 +14,17 @@ from cvecon.design.sample import Sample
 from cvecon.errors import FitError
 from cvecon.estimators.base import Estimator
 from cvecon.estimators.linearization import Linearization
+from cvecon.losses import Loss, Squared
 from cvecon.solvers.matrix import Matrix
 from cvecon.solvers.smooth import (
-    hessian_from,
     jacobian,
     minimise,
     minimise_squares,
     natural_steps,
     scaled_inverse,
+    squares_hessian,
 )
+from cvecon.splits.splits import Splits
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,8 @@ class NonlinearFit:
     steps: Array  # for numerical derivatives
     hessian: Array  # of half the objective, on all rows
     unit: float  # the objective's natural size
+    scores: Array | None = None  # by row, if folds are to start from this fit
+    hint: Array | None = None  # their mean over one fold's training rows
 
 
 class Nonlinear(Estimator):
@@ -68,8 +72,18 @@ class Nonlinear(Estimator):
         params = minimise_squares(residuals, self.start, self._steps(self.start, sample))
         steps = self._steps(params, sample)
         unit = float(np.square(self.rows(params, sample)).sum() / len(sample)) or 1.0
-        hessian = hessian_from(partial(self._gradient, steps=steps, sample=sample), params, steps)
+        hessian = squares_hessian(residuals, params, steps)
         return self.fit_fold(sample, NonlinearFit(params, steps, hessian, unit))
+
+    def fit_before_folds(self, sample: Sample, splits: Splits) -> NonlinearFit:
+        fit = self.fit(sample)
+        return replace(fit, scores=self.scores(fit.params, fit.steps, sample))
+
+    def fold_start(self, full: NonlinearFit, train: Array) -> NonlinearFit:
+        if full.scores is None:
+            return full
+        shares = np.bincount(train, minlength=len(full.scores)) / len(train)
+        return replace(full, scores=None, hint=shares @ full.scores / full.unit)
 
     def fit_fold(self, sample: Sample, full: NonlinearFit) -> NonlinearFit:
         if full.unit < 1e-20 * np.mean(sample.y**2):  # an exact fit is every fold's fit
@@ -80,19 +94,23 @@ class Nonlinear(Estimator):
             full.params,
             full.steps,
             full.hessian / full.unit,
+            full.hint,
         )
         return replace(full, params=params)
 
     def _gradient(self, params: Array, steps: Array, sample: Sample) -> Array:
         """Of half the objective."""
         residuals = self.residuals(params, sample)
-        return jacobian(lambda p: residuals @ self.residuals(p, sample), params, steps)
+        # Equations that can be solved exactly have the same root under any rough derivative.
+        base = residuals @ residuals if len(residuals) == len(params) else None
+        return jacobian(lambda p: residuals @ self.residuals(p, sample), params, steps, base)
 
     def predict(self, fit: NonlinearFit, sample: Sample) -> Array:
         return self.mean(fit.params, sample)
 
     def influence(self, fit: NonlinearFit, sample: Sample) -> Array:
-        return -self.scores(fit.params, fit.steps, sample) @ scaled_inverse(fit.hessian)
+        scores = self.scores(fit.params, fit.steps, sample) if fit.scores is None else fit.scores
+        return scores @ -scaled_inverse(fit.hessian)
 
     def linearize(self, fit: NonlinearFit, sample: Sample) -> Linearization:
         gradient = jacobian(lambda p: self.mean(p, sample), fit.params, fit.steps)
@@ -123,8 +141,12 @@ class NLS(Nonlinear):
         return self.mean(params, sample) - sample.y
 
     def residuals(self, params: Array, sample: Sample) -> Array:
-        weights = 1 if sample.weights is None else sample.unit_weights
-        return self.rows(params, sample) * np.sqrt(weights / len(sample))
+        rows = self.rows(params, sample)
+        rows *= len(sample) ** -0.5 if sample.weights is None else sample.root_shares
+        return rows
+
+    def minimises(self, loss: Loss) -> bool:
+        return isinstance(loss, Squared)
 
     def scores(self, params: Array, steps: Array, sample: Sample) -> Array:
         slopes = jacobian(lambda p: self.mean(p, sample), params, steps)
@@ -148,10 +170,15 @@ class GMM(Nonlinear):
             self.root = np.linalg.cholesky(matrix)
 
     def rows(self, params: Array, sample: Sample) -> Array:
+        return self._weighed(self._moments(params, sample))
+
+    def _weighed(self, moments: Array) -> Array:
+        return moments if self.root is None else moments @ self.root
+
+    def _moments(self, params: Array, sample: Sample) -> Array:
         data = [sample.y, sample.exog]
         if sample.instruments is not None:
-            exogenous = np.delete(sample.exog, sample.endogenous, axis=1)
-            data.append(np.column_stack([exogenous, sample.instruments.toarray()]))
+            data.append(sample.all_instruments)
         moments = np.asarray(self.moments(params.copy(), *data), dtype=float)
         moments = moments[:, None] if moments.shape == sample.y.shape else moments
         if moments.ndim != 2 or len(moments) != len(sample) or moments.shape[1] < len(params):
@@ -161,17 +188,22 @@ class GMM(Nonlinear):
             )
         if self.root is not None and len(self.root) != moments.shape[1]:
             raise FitError(f"weight_matrix must have {moments.shape[1]} rows, one for each moment.")
-        return moments if self.root is None else moments @ self.root
+        return moments
 
     def residuals(self, params: Array, sample: Sample) -> Array:
-        return sample.unit_weights @ self.rows(params, sample) / len(sample)
+        return self._weighed(sample.unit_weights @ self._moments(params, sample) / len(sample))
 
     def scores(self, params: Array, steps: Array, sample: Sample) -> Array:
-        mean = self.residuals(params, sample)
-        slopes = jacobian(lambda p: self.residuals(p, sample), params, steps)
+        rows, weights = self.rows(params, sample), sample.unit_weights
+        mean = weights @ rows / len(sample)
+
+        def moved(params: Array) -> Array:
+            rows = self.rows(params, sample)
+            return np.concatenate([weights @ rows / len(sample), rows @ mean])
+
         # The second part vanishes only if every moment condition is true.
-        own = jacobian(lambda p: self.rows(p, sample) @ mean, params, steps)
-        return scale_rows(self.rows(params, sample) @ slopes + own, sample.unit_weights)
+        slopes, own = np.split(jacobian(moved, params, steps), [len(mean)])
+        return scale_rows(Matrix(rows).dot(slopes) + own, weights)
 
     def conditions(self, params: Array, fit: NonlinearFit, sample: Sample) -> Array:
         return scale_rows(self.rows(params, sample), sample.unit_weights)

@@ -10,7 +10,6 @@ import pandas as pd
 from cvecon.arrays import Array, demean
 from cvecon.design.design import Design
 from cvecon.design.sample import Sample
-from cvecon.errors import listing
 from cvecon.estimators.base import Estimator
 from cvecon.solvers.matrix import Matrix
 from cvecon.solvers.span import Span, find_span
@@ -75,12 +74,7 @@ class Panel(Estimator):
         return weights * demean(entities(sample), slopes / weights, weights)
 
     def notes(self, fit: Any, design: Design) -> list[str]:
-        notes = [f"Target {self.target!r}: predicts {TARGETS[self.target]}."]
-        kept = self.prepare(design).names
-        absorbed = [name for name in design.sample.names if name not in (*kept, "Intercept")]
-        if absorbed:
-            notes.append(f"Absorbed by the model, and left out: {listing(absorbed, 12)}.")
-        return notes
+        return [f"Target {self.target!r}: predicts {TARGETS[self.target]}."]
 
     def result(self, fit: Any, design: Design) -> Any:
         assert design.calendar is not None and design.entities is not None

@@ -10,8 +10,8 @@ from cvecon.design.design import Design
 from cvecon.design.sample import Sample
 from cvecon.estimators.index import IndexEstimator, fit_weights
 from cvecon.estimators.linearization import Linearization
-from cvecon.solvers.least_squares import solve_stack
 from cvecon.solvers.matrix import Matrix
+from cvecon.solvers.stack import solve_stack
 from cvecon.splits.splits import Splits
 
 

@@ -286,7 +286,7 @@ class CVResults:
         problem = self._run.problem
         observed, predicted = problem.design.y[rows], self._run.predicted[rows]
         if isinstance(problem.loss, Equations):
-            used = np.flatnonzero(problem.loss.shares)
+            used = problem.loss.used
             suffixes = [f"_{problem.design.outcomes[j]}" * (len(used) > 1) for j in used]
             return {
                 name + suffix: values[:, j]

@@ -39,7 +39,11 @@ def estimand(run: Run) -> str:
 
 def model_notes(run: Run) -> list[str]:
     problem, design, model = run.problem, run.problem.design, run.parts[0].model
-    notes = problem.estimator.notes(model.fit, model.design) + list(problem.notes)
+    notes = [*problem.estimator.notes(model.fit, model.design)]
+    kept = {*model.sample.names, "Intercept"}
+    if absorbed := [name for name in model.design.sample.names if name not in kept]:
+        notes.append(f"Absorbed by the model, and left out: {listing(absorbed, 12)}.")
+    notes += problem.notes
     if not run.root_n and problem.estimator.has_parameters:
         notes.append(
             "The SE assumes that the estimator has no first-order influence term, as when it is "

@@ -1,52 +1,33 @@
 """Least squares on all rows, and on every training fold from the same cross-products."""
 
 import numpy as np
-from scipy.linalg import lapack
 
 from cvecon.arrays import Array, chunks, scale_rows
 from cvecon.solvers.matrix import Matrix
-from cvecon.solvers.ranges import FEW_RANGES, Ranges
-from cvecon.solvers.span import Span
+from cvecon.solvers.ranges import Ranges
+from cvecon.solvers.span import Span, Whitened
+from cvecon.solvers.stack import SAFE_PIVOT, solve_stack
 
-SAFE_PIVOT = 1e-8
-
-
-def least_squares(X: Matrix, y: Array, weights: Array | None, span: Span) -> Array:
-    """Coefficients on the original columns. `y` may have several columns."""
-    reduced = span.reduce(X)
-    coefs = span.solve(reduced.tdot(scale_rows(y, weights)) / len(X))
-    residual = y - reduced.dot(coefs)
-    return span.expand(coefs + span.solve(reduced.tdot(scale_rows(residual, weights)) / len(X)))
+MOST_CANCELLATION = 1e4  # between the terms of a fitted value, relative to a residual
+ABSORB_FROM = 100  # levels
 
 
-def solve_stack(grams: Array, moments: Array, size: Array) -> Array:
-    """Solve each positive definite system. One too near singular to trust gives NaN.
+def least_squares(
+    X: Matrix, y: Array, weights: Array | None, span: Span, moments: Array | None = None
+) -> tuple[Array, bool]:
+    """Coefficients on the original columns, and whether X'y alone kept enough of their digits.
 
-    `size` is the scale of each column, against which a pivot counts as small. `moments` has the
-    shape (systems, columns, right-hand sides).
+    `y` may have several columns. `moments` is X'Wy on the reduced columns, if it is known.
     """
-    scaled, right = grams / (size * size[:, None]), moments / size[:, None]
-    if len(grams) > FEW_RANGES and len(size) <= 12:
-        return _solve_small(scaled, right) / size[:, None]
-    solutions = np.full(right.shape, np.nan)
-    for index, (gram, moment) in enumerate(zip(scaled, right, strict=True)):
-        factor, solution, failed = lapack.dposv(gram.T, moment, lower=1, overwrite_a=1)
-        if not failed and factor.diagonal().min() ** 2 > SAFE_PIVOT:
-            solutions[index] = solution
-    return solutions / size[:, None]
-
-
-def _solve_small(grams: Array, moments: Array) -> Array:
-    """Elimination across the whole stack, which beats a LAPACK call for each tiny system."""
-    width = grams.shape[1]
-    system = np.concatenate([grams, moments], axis=2).transpose(1, 2, 0).copy()
-    for row in range(width):
-        system[row, row:] /= np.where(system[row, row] > SAFE_PIVOT, system[row, row], np.nan)
-        system[row + 1 :, row + 1 :] -= system[row + 1 :, row, None] * system[row, row + 1 :]
-    solution = system[:, width:]
-    for row in range(width - 1, 0, -1):
-        solution[:row] -= system[:row, row, None] * solution[row]
-    return solution.transpose(2, 0, 1)
+    reduced, weighted = span.reduce(X), scale_rows(y, weights)
+    moments = (reduced.tdot(weighted) if moments is None else moments) / len(X)
+    coefs, outcome = span.solve(moments), np.einsum("i...,i...->...", weighted, y) / len(X)
+    gross = np.sqrt(span.gram.diagonal()) @ np.abs(coefs) + np.sqrt(outcome)
+    unexplained = outcome - (coefs * moments).sum(axis=0)
+    if np.all(max(span.inflation, 1) * gross**2 < MOST_CANCELLATION**2 * unexplained):
+        return span.expand(coefs), True
+    residual = scale_rows(y - reduced.dot(coefs), weights)
+    return span.expand(coefs + span.solve(reduced.tdot(residual) / len(X))), False
 
 
 def fold_coefficients(
@@ -60,22 +41,27 @@ def fold_coefficients(
         return np.zeros((len(ranges), *coefs.shape))
     reduced, residual = span.reduce(X), (y - X.dot(coefs)).reshape(len(X), -1)
     if ranges.leaves_one_out:
-        steps = _single_row_steps(reduced, residual, weights, span, ranges.order)
+        steps = _single_row_steps(span.whiten(X), residual, weights)[ranges.order]
+    elif absorbs(reduced, ranges):
+        steps = _absorbing_steps(reduced, residual, weights, span.gram * len(X), ranges)
     else:
         steps = _range_steps(reduced, residual, weights, span.gram * len(X), ranges)
+    return after_steps(span, coefs, steps)
+
+
+def after_steps(span: Span, coefs: Array, steps: Array) -> Array:
+    """`steps` has the shape (folds, reduced columns, outcomes)."""
     flat = span.expand(steps.transpose(1, 0, 2).reshape(span.rank, -1))
-    fitted = flat.reshape(X.width, len(ranges), *y.shape[1:]).swapaxes(0, 1)
+    fitted = flat.reshape(len(coefs), len(steps), *coefs.shape[1:]).swapaxes(0, 1)
     fitted += coefs
     return fitted
 
 
-def _range_steps(
-    X: Matrix, residual: Array, weights: Array | None, total: Array, ranges: Ranges
-) -> Array:
-    weighted = scale_rows(residual, weights)
-    moments = np.empty((len(ranges), X.width, residual.shape[1]))
+def _training_moments(X: Matrix, weighted: Array, ranges: Ranges) -> Array:
+    """Each fold's X' times `weighted`, over its training rows."""
+    moments = np.empty((len(ranges), X.width, weighted.shape[1]))
     if ranges.few:
-        for folds in chunks(len(ranges), residual.size, 2**22):
+        for folds in chunks(len(ranges), weighted.size, 2**22):
             masks = np.array([ranges.trains(fold) for fold in range(folds.start, folds.stop)])
             for index, column in enumerate(weighted.T):
                 moments[folds, :, index] = X.tdot((masks * column).T).T
@@ -83,23 +69,69 @@ def _range_steps(
         for columns in chunks(X.width, len(X), 2**22):
             block = X.columns(np.arange(X.width)[columns]).toarray()
             moments[:, columns] = ranges.training_sums(block[:, :, None] * weighted[:, None, :])
+    return moments
+
+
+def _range_steps(
+    X: Matrix, residual: Array, weights: Array | None, total: Array, ranges: Ranges
+) -> Array:
+    if ranges.sweeps(X.width):
+        return swept_steps(*ranges.segment_products(X, weights, residual), ranges)
+    moments = _training_moments(X, scale_rows(residual, weights), ranges)
     size = np.sqrt(total.diagonal())
     for folds, grams in ranges.training_grams(X, weights, total):
         moments[folds] = solve_stack(grams, moments[folds], size)
     return moments
 
 
-def _single_row_steps(
-    X: Matrix, residual: Array, weights: Array | None, span: Span, order: Array
+def swept_steps(grams: Array, moments: Array, ranges: Ranges) -> Array:
+    """From each segment's cross-products of the columns, and of those with the residuals."""
+    size = np.sqrt(np.einsum("sii->i", grams))
+    return solve_stack(ranges.over_training(grams), ranges.over_training(moments), size)
+
+
+def absorbs(X: Matrix, ranges: Ranges) -> bool:
+    """Whether one factor has enough levels to be worth eliminating from each fold's system."""
+    return ranges.few and X.width >= ABSORB_FROM and len(X.exclusive) >= ABSORB_FROM
+
+
+def _absorbing_steps(
+    X: Matrix, residual: Array, weights: Array | None, total: Array, ranges: Ranges
 ) -> Array:
-    steps = np.empty((len(X), X.width, residual.shape[1]))
-    for run in chunks(len(X), X.width):
-        rows = order[run]
-        part = X.take(rows)
-        pull = scale_rows(
-            part.dot(span.inverse / len(X)), None if weights is None else weights[rows]
-        )
-        slack = 1 - np.einsum("ij,ij->i", pull, part.toarray())
-        error = residual[rows] / np.where(slack > 100 * SAFE_PIVOT, slack, np.nan)[:, None]
-        steps[run] = -pull[:, :, None] * error[:, None, :]
+    """A factor's own cross-products are diagonal, so only the other columns need a solve."""
+    levels, others = X.exclusive, np.delete(np.arange(X.width), X.exclusive)
+    dummies, rest = X.columns(levels), X.columns(others)
+    squares, size = Matrix(dummies.dense, dummies.dummies.power(2), dummies.slots), total.diagonal()
+    mass = np.ones(len(X)) if weights is None else weights
+    counts = _training_moments(squares, mass[:, None], ranges)
+    counts[counts <= SAFE_PIVOT * size[levels, None]] = np.nan
+    steps = _training_moments(X, scale_rows(residual, weights), ranges)
+    steps[:, levels] /= counts
+    if not len(others):
+        return steps
+    between, own = total[np.ix_(levels, others)], total[np.ix_(others, others)]
+    for fold, step in enumerate(steps):
+        rows = ranges.excluded(fold)
+        left_out = rest.take(rows)
+        cross = between - dummies.take(rows).cross(left_out, mass[rows])
+        means = cross / counts[fold]
+        gram = own - left_out.gram(mass[rows]) - cross.T @ means
+        moment = step[others] - cross.T @ step[levels]
+        step[others] = solve_stack(gram[None], moment[None], np.sqrt(size[others]))[0]
+        step[levels] -= means @ step[others]
     return steps
+
+
+def leave_one_out_errors(Q: Whitened, residual: Array, weights: Array | None) -> Array:
+    """Each row's residual when it is left out; NaN at a leverage near one."""
+    leverage = np.empty(len(residual))
+    for run in chunks(len(residual), Q.width, max(2**16, Q.width**2)):
+        rows = Q.X.take(run).dot(Q.root)
+        leverage[run] = np.einsum("ij,ij->i", rows, rows)
+    slack = 1 - scale_rows(leverage, weights) / len(residual)
+    return scale_rows(residual, 1 / np.where(slack > 100 * SAFE_PIVOT, slack, np.nan))
+
+
+def _single_row_steps(Q: Whitened, residual: Array, weights: Array | None) -> Array:
+    errors = scale_rows(leave_one_out_errors(Q, residual, weights), weights)
+    return Q.dot(Q.root.T / -len(residual))[:, :, None] * errors[:, None, :]

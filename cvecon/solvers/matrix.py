@@ -1,6 +1,7 @@
 """A design matrix that keeps its dummy columns sparse."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -91,6 +92,27 @@ class Matrix:
         added = np.ones(dense.shape[1] - self.dense.shape[1], dtype=bool)
         is_dense = np.concatenate([self.slots < self.dense.shape[1], added])
         return Matrix.from_blocks(np.asfortranarray(dense), self.dummies, is_dense)
+
+    @cached_property
+    def exclusive(self) -> Array:
+        """The longest run of sparse columns of which no row has two, as with one factor."""
+        if self.dummies is None or not self.dummies.shape[1]:
+            return np.empty(0, dtype=int)
+        pattern = self.dummies.sorted_indices()
+        row = np.repeat(np.arange(len(self)), np.diff(pattern.indptr))
+        shares = np.flatnonzero(row[1:] == row[:-1])
+        first = np.zeros(pattern.shape[1], dtype=pattern.indices.dtype)
+        np.maximum.at(first, pattern.indices[shares + 1], pattern.indices[shares] + 1)
+        first = np.maximum.accumulate(first)  # where a run that ends at each column can start
+        last = np.argmax(np.arange(len(first)) - first)
+        stored = self.slots - self.dense.shape[1]
+        return np.flatnonzero((stored >= first[last]) & (stored <= last))
+
+    def cross(self, other: "Matrix", weights: Array | None) -> Array:
+        """X'W times other columns, where X is all sparse."""
+        weighted = _scale_sparse(self.dummies, weights).T.tocsr()
+        sparse_part = None if other.dummies is None else weighted @ other.dummies
+        return Matrix(weighted @ other.dense, sparse_part, other.slots).toarray()[self.slots]
 
     def toarray(self) -> Array:
         if self.dummies is None:

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from cvecon.arrays import Array, chunks, scale_rows
+from cvecon.arrays import Array, Rows, chunks, scale_rows
 from cvecon.solvers.matrix import Matrix
 
 FEW_RANGES = 64
@@ -40,7 +40,7 @@ class Ranges:
         """Whether to visit the folds one by one, rather than by running sums."""
         return len(self) <= FEW_RANGES
 
-    @property
+    @cached_property
     def complementary(self) -> bool:
         """Whether each fold trains on all the rows that it does not test."""
         tests_all = self.edges[0] == 0 and not self.start.any()
@@ -49,6 +49,17 @@ class Ranges:
     @property
     def leaves_one_out(self) -> bool:
         return bool((self.high - self.low == 1).all() and len(self) == len(self.order))
+
+    @cached_property
+    def segments(self) -> tuple[Array, Array]:
+        """Cuts of the ordered rows, and which of the runs between them each fold trains on."""
+        cuts = np.unique(np.concatenate([[0, len(self.order)], self.start, self.low, self.high]))
+        start, low, high = (bound[:, None] for bound in (self.start, self.low, self.high))
+        return cuts, ((cuts[:-1] >= start) & (cuts[:-1] < low)) | (cuts[:-1] >= high)
+
+    def sweeps(self, width: int) -> bool:
+        """Whether the segments' cross-products of this many columns fit in memory."""
+        return self.few and len(self) * width**2 <= 2**22
 
     def test(self, fold: int) -> Array:
         return self.order[self.edges[fold] : self.edges[fold + 1]]
@@ -65,6 +76,8 @@ class Ranges:
 
     def training_sums(self, values: Array) -> Array:
         """Each fold's sum of `values` over its training rows."""
+        if values.ndim == 1 and self.complementary:
+            return values.sum() - np.bincount(self.fold_of_row, values, len(self))
         running = np.zeros((len(values) + 1, *values.shape[1:]))
         np.cumsum(values[self.order], axis=0, out=running[1:])
         return running[self.low] - running[self.start] + (running[-1] - running[self.high])
@@ -74,8 +87,9 @@ class Ranges:
     ) -> Iterator[tuple[slice, Array]]:
         """Each fold's X'WX over its training rows, in stacks that fit in memory."""
         stacks = chunks(len(self), X.width**2, 2**20)
-        if self.few and self.complementary and len(self) * X.width**2 <= 2**22:
-            yield slice(0, len(self)), total - self._test_grams(X, weights)
+        if self.sweeps(X.width):
+            grams = self.segment_products(X, weights, np.empty((len(X), 0)))[0]
+            yield slice(0, len(self)), self.over_training(grams)
             return
         if self.few:
             for folds in stacks:
@@ -91,17 +105,39 @@ class Ranges:
                 grams += total - high.upto(self.high[folds])
             yield folds, grams
 
-    def _test_grams(self, X: Matrix, weights: Array | None) -> Array:
-        """In one sweep of the rows. Gathering fold by fold would read all of X for each."""
-        grams = np.zeros((len(self), X.width, X.width))
-        for run in chunks(len(X), X.dense.shape[1] + 1, 2**20):
-            folds = self.fold_of_row[run]
-            rows = run.start + np.argsort(folds.astype(np.int8), kind="stable")
+    def segment_products(self, X: Matrix, weights: Array | None, y: Array) -> tuple[Array, Array]:
+        """Each segment's X'WX and X'Wy, in one sweep. Going fold by fold would read X for each."""
+        count = len(self.segments[0]) - 1
+        grams, moments = np.zeros((count, X.width, X.width)), np.zeros((count, X.width, y.shape[1]))
+        for rows, edges in self._by_segment(X.dense.shape[1] + 1):
             part, weight = X.take(rows), None if weights is None else weights[rows]
-            edges = np.append(0, np.bincount(folds, minlength=len(self)).cumsum())
-            for gram, own in zip(grams, map(slice, edges[:-1], edges[1:]), strict=True):
-                gram += part.take(own).gram(None if weight is None else weight[own])
-        return grams
+            weighted = scale_rows(y[rows], weight)
+            for segment in np.flatnonzero(np.diff(edges)):
+                own = slice(edges[segment], edges[segment + 1])
+                block = part.take(own)
+                grams[segment] += block.gram(None if weight is None else weight[own])
+                moments[segment] += block.tdot(weighted[own])
+        return grams, moments
+
+    def over_training(self, by_segment: Array) -> Array:
+        """Each fold's sum over the segments that it trains on."""
+        sums = self.segments[1].astype(float) @ by_segment.reshape(len(by_segment), -1)
+        return sums.reshape(len(self), *by_segment.shape[1:])
+
+    def _by_segment(self, width: int) -> Iterator[tuple[Rows, Array]]:
+        """Runs of rows that stay in the cache, sorted by segment, with each segment's bounds."""
+        cuts, runs = self.segments[0], chunks(len(self.order), width, 2**20)
+        if (self.order[1:] > self.order[:-1]).all():
+            yield from ((run, cuts.clip(run.start, run.stop) - run.start) for run in runs)
+            return
+        codes = np.empty(len(self.order), dtype=np.uint8)
+        codes[self.order] = np.repeat(np.arange(len(cuts) - 1, dtype=np.uint8), np.diff(cuts))
+        for run in runs:
+            rows = np.argsort(codes[run], kind="stable")
+            yield (
+                run.start + rows,
+                codes[run].searchsorted(np.arange(len(cuts), dtype=np.uint8), sorter=rows),
+            )
 
 
 class _RunningGram:

@@ -1,6 +1,7 @@
 """Derivatives and minima of functions that the user supplies, at any scale of the parameters."""
 
 from collections.abc import Callable
+from itertools import combinations
 
 import numpy as np
 from scipy.optimize import least_squares
@@ -27,24 +28,50 @@ def natural_steps(function: Function, params: Array) -> Array:
             with np.errstate(all="ignore"):
                 change = np.linalg.norm(function(params + steps[index] * axis) - base) / size
             ratio = np.clip(change / RELATIVE_CHANGE, 1e-3, 1e3) if np.isfinite(change) else 1e3
-            if 0.1 < ratio < 10:
+            if not 0.1 < ratio < 10:
+                steps[index] /= ratio
+            if 1e-3 < ratio < 1e2:  # where the change is in proportion to the step
                 break
-            steps[index] /= ratio
     return steps
 
 
-def jacobian(function: Function, params: Array, steps: Array) -> Array:
-    """Central differences; the last axis runs over the parameters."""
-    slopes = [
-        (function(params + shift) - function(params - shift)) / (2 * step)
-        for shift, step in zip(np.diag(steps), steps, strict=True)
-    ]
-    return np.moveaxis(np.array(slopes), 0, -1)
+def jacobian(function: Function, params: Array, steps: Array, base: Array | None = None) -> Array:
+    """Central differences; the last axis runs over the parameters.
+
+    Given `base`, the function's value, it takes forward ones, which are rougher and cost half.
+    """
+    slopes = np.empty(0)
+    for index, (shift, step) in enumerate(zip(np.diag(steps), steps, strict=True)):
+        rise = function(params + shift) - (function(params - shift) if base is None else base)
+        if not index:
+            slopes = np.empty((len(params), *np.shape(rise)))
+        slopes[index] = rise / (2 * step if base is None else step)
+    return np.moveaxis(slopes, 0, -1)
 
 
-def hessian_from(gradient: Function, params: Array, steps: Array) -> Array:
-    slopes = jacobian(gradient, params, 10 * steps)
+def hessian_from(
+    gradient: Function, params: Array, steps: Array, base: Array | None = None
+) -> Array:
+    slopes = jacobian(gradient, params, 10 * steps, base)
     return (slopes + slopes.T) / 2
+
+
+def squares_hessian(residuals: Function, params: Array, steps: Array) -> Array:
+    """Of half the sum of squared residuals, by second differences."""
+    base, shifts = residuals(params), np.diag(10 * steps)
+    slopes, bends = np.empty((len(params), len(base))), np.zeros((len(params), len(params)))
+
+    def differences(shift: Array) -> tuple[Array, float]:
+        up, down = residuals(params + shift) - base, residuals(params - shift) - base
+        return (up - down) / 2, base @ (up + down)
+
+    for index, shift in enumerate(shifts):
+        slopes[index], bends[index, index] = differences(shift)
+    if len(base) > len(params):  # otherwise the residuals are zero
+        for i, j in combinations(range(len(params)), 2):
+            both = differences(shifts[i] + shifts[j])[1]
+            bends[i, j] = bends[j, i] = (both - bends[i, i] - bends[j, j]) / 2
+    return (slopes @ slopes.T + bends) / np.outer(10 * steps, 10 * steps)
 
 
 def scaled_inverse(hessian: Array) -> Array:
@@ -70,7 +97,7 @@ def minimise_squares(residuals: Function, start: Array, steps: Array) -> Array:
     found = least_squares(
         scaled,
         np.zeros(len(start)),
-        lambda shift: jacobian(scaled, shift, steps / unit),
+        lambda shift: jacobian(scaled, shift, steps / unit, scaled(shift)),
         x_scale="jac",
         ftol=1e-10,
         xtol=1e-8,
@@ -86,20 +113,26 @@ def minimise(
     gradient: Function,
     params: Array,
     steps: Array,
-    hessian: Array | None = None,
+    hessian: Array,
+    hint: Array | None = None,
 ) -> Array:
-    """BFGS from a true Hessian, from near the optimum of a value on the scale of one."""
-    inverse = scaled_inverse(hessian_from(gradient, params, steps) if hessian is None else hessian)
-    slope = gradient(params)
+    """BFGS from a true Hessian, from near the optimum of a value on the scale of one.
+
+    `hint` is about the gradient at `params`, if that is known at no cost.
+    """
+    inverse, before = scaled_inverse(hessian), 0.0
+    slope = gradient(params) if hint is None else hint
     for iteration in range(1, 201):
         step = -inverse @ slope
-        gain = -slope @ step
-        if gain < 1e-13:
-            params = params + step
+        gain, hinted = -slope @ step, slope is hint
+        # The gains shrink at least geometrically, so the last two say how much is left.
+        if not hinted and (gain < 1e-13 or (gain < 1e-9 and gain**2 < 1e-14 * before)):
+            params, gain = params + step, 0.0
             break
+        before = gain
         if gain > 1e-5 or iteration > 3:  # only a tiny first step needs no check
             step = _descending(value, params, step)
-            if not step.any():
+            if not (hinted or step.any()):
                 break
         previous, slope = slope, gradient(params + step)
         if not np.isfinite(slope).all():
@@ -111,7 +144,7 @@ def minimise(
             if gain < 1e-11:  # numerical scores can do no better
                 break
             inverse = scaled_inverse(hessian_from(gradient, params, steps))
-        elif bend > 0:
+        elif bend > 0 and not hinted:
             turn = np.eye(len(step)) - np.outer(step, slope - previous) / bend
             inverse = turn @ inverse @ turn.T + np.outer(step, step) / bend
     if not gain < 1e-11:

@@ -61,6 +61,11 @@ class Span:
     def inverse(self) -> Array:
         return self._root @ self._root.T
 
+    @property
+    def inflation(self) -> float:
+        """The sum of the columns' variance inflation factors, a bound on the conditioning."""
+        return float(self.gram.diagonal() @ np.einsum("ij,ij->i", self._root, self._root))
+
     @cached_property
     def whitening(self) -> Array:
         """T such that XT has orthogonal columns with mean square one."""
@@ -133,9 +138,10 @@ class Whitened:
         return Whitened(self.X.take(rows), self.root)
 
 
-def find_span(X: Matrix, weights: Array | None = None) -> Span:
+def find_span(X: Matrix, weights: Array | None = None, products: Array | None = None) -> Span:
+    """`products` is X'WX, if it is already known."""
     count = len(X)
-    gram = X.gram(weights) / count
+    gram = (X.gram(weights) if products is None else products) / count
     if not np.isfinite(gram).all():
         raise FitError("the regressors are too large to square. Rescale them.")
     size = np.sqrt(gram.diagonal())

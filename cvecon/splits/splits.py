@@ -52,7 +52,8 @@ class Splits(Ranges):
         """These folds merged into ten: neighbours in a time series, else at random."""
         if serial and not (np.diff(self.order) < 0).any():
             return blocks(even_edges(len(self.order), COARSE_FOLDS), self.gap)
-        merged = np.random.default_rng(seed).permutation(len(self)) % COARSE_FOLDS
+        merged = (np.arange(len(self)) % COARSE_FOLDS).astype(np.int8)
+        np.random.default_rng(seed).shuffle(merged)
         return from_labels(merged[self.fold_of_row])
 
 
@@ -65,6 +66,9 @@ class ListedSplits(Splits):
     few = True
     complementary = False
     leaves_one_out = False
+
+    def sweeps(self, width: int) -> bool:
+        return False
 
     def excluded(self, fold: int) -> Array:
         return np.flatnonzero(~self.training[:, fold])
