@@ -19,6 +19,8 @@ from threadpoolctl import threadpool_limits
 import cvecon
 from benchmarks.speed_jobs import JOBS
 from benchmarks.tables import publish
+from cvecon.design import formula
+from cvecon.inference import variance
 
 BUDGET_SECONDS = 0.5
 
@@ -42,6 +44,9 @@ def peak_bytes(function):
 
 
 def printed(ours):
+    # A user's first call finds these empty, so a repeated one must too.
+    formula._parse.cache_clear()
+    variance._cosine_basis.cache_clear()
     result = ours()
     str(result.summary())
     return result

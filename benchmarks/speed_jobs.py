@@ -6,6 +6,7 @@ printed inside the timing; `peer` returns the cross-validation error on the same
 
 from dataclasses import dataclass
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -87,11 +88,9 @@ def with_constant(frame, names):
     return np.column_stack([np.ones(len(frame)), frame[names].to_numpy()])
 
 
-def one_hot_ols(**encoder):
-    columns = make_column_transformer(
-        (OneHotEncoder(drop="first", **encoder), ["g"]), remainder="passthrough"
-    )
-    return make_pipeline(columns, linear_model.LinearRegression())
+def one_hot(model):
+    encoder = (OneHotEncoder(drop="first"), ["g"])
+    return make_pipeline(make_column_transformer(encoder, remainder="passthrough"), model)
 
 
 @job("OLS, 1,000-level factor", "scikit-learn", (20_000, 200_000), 1e-4, p=5, levels=1000)
@@ -99,7 +98,7 @@ def one_hot_ols(**encoder):
 def ols_with_factor(n, p, levels):
     data, names, terms = regression(n, p, levels)
     ours = partial(cvecon.cv_ols, f"y ~ {terms} + C(g)", data, folds="fold")
-    return ours, scikit(one_hot_ols(), data, [*names, "g"])
+    return ours, scikit(one_hot(linear_model.LinearRegression()), data, [*names, "g"])
 
 
 @job("OLS, 300 regressors", "scikit-learn", (1_000, 50_000), p=300)
@@ -252,6 +251,15 @@ def ridge(n):
     )
 
 
+@job("`cv_ridge`, tuned in each fold", "scikit-learn RidgeCV")
+def tuned_ridge(n):
+    data, names, terms = regression(n, 20)
+    penalties = np.geomspace(1e-4, 1, 9)
+    model = make_pipeline(StandardScaler(), linear_model.RidgeCV(penalties * n * (K - 1) / K))
+    ours = partial(cvecon.cv_ridge, f"y ~ {terms}", data, folds="fold", penalty=penalties)
+    return ours, scikit(model, data, names)
+
+
 @job("`cv_svr`", "scikit-learn LinearSVR", tolerance=0.01)
 def support_vectors(n):
     data, names, terms = regression(n, 10)
@@ -267,6 +275,23 @@ def logit(n):
     data, names, terms = regression(n, 50)
     model = linear_model.LogisticRegression(C=np.inf, solver="newton-cholesky")
     ours = partial(cvecon.cv_logit, f"binary ~ {terms}", data, folds="fold")
+    return ours, scikit(model, data, names, "binary", "neg_log_loss")
+
+
+@job("`cv_logit`, 30 text levels", "scikit-learn newton-cholesky", tolerance=1e-4)
+def logit_with_factor(n):
+    data, names, terms = regression(n, 5, 30)
+    model = linear_model.LogisticRegression(C=np.inf, solver="newton-cholesky")
+    ours = partial(cvecon.cv_logit, f"binary ~ {terms} + C(g)", data, folds="fold")
+    return ours, scikit(one_hot(model), data, [*names, "g"], "binary", "neg_log_loss")
+
+
+@job("`cv_fitted`, logit", "scikit-learn newton-cholesky", tolerance=1e-4)
+def fitted_logit(n):
+    data, names, terms = regression(n, 20)
+    fit = smf.logit(f"binary ~ {terms}", data).fit(disp=0)
+    model = linear_model.LogisticRegression(C=np.inf, solver="newton-cholesky")
+    ours = partial(cvecon.cv_fitted, fit, folds="fold")
     return ours, scikit(model, data, names, "binary", "neg_log_loss")
 
 
@@ -319,6 +344,16 @@ def negative_binomial(n):
     return ours, fold_loop(data, losses)
 
 
+@job("`cv_mle`, multinomial logit", "scikit-learn lbfgs", tolerance=1e-4)
+def multinomial(n):
+    data, names, terms = regression(n, 10)
+    data["choice"] = np.digitize(data.y, [-0.5, 0.7])
+    ours = partial(cvecon.cv_mle, f"choice ~ {terms}", data, folds="fold", model_class=sm.MNLogit)
+    return ours, scikit(
+        linear_model.LogisticRegression(C=np.inf), data, names, "choice", "neg_log_loss"
+    )
+
+
 def exponential(params, exog):
     return np.exp(exog @ params)
 
@@ -354,20 +389,45 @@ def nonlinear(n, moments):
     return partial(ours, formula, data, folds="fold", start=start), fold_loop(data, losses)
 
 
-@job("`cv_iv`", "linearmodels")
-def instrumental(n):
-    from linearmodels import IV2SLS
+def instrumented_moments(params, endog, exog, instruments):
+    return instruments * (endog - exponential(params, exog))[:, None]
+
+
+@job("`cv_gmm`, overidentified", "scipy least_squares", tolerance=1e-4)
+def overidentified(n):
+    data, names, _ = regression(n, 6)
+    data["d"], columns, start = data.x0 + data.x1 + 0.3 * data.y, [*names[2:], "d"], np.zeros(6)
+
+    def losses(train, test):
+        arrays = train["count"].to_numpy(), *(with_constant(train, c) for c in (columns, names))
+        found = least_squares(
+            lambda b: instrumented_moments(b, *arrays).mean(axis=0), start, method="lm"
+        )
+        return (test["count"] - exponential(found.x, with_constant(test, columns))) ** 2
+
+    formula = f"count ~ {' + '.join(names[2:])} + [d ~ x0 + x1]"
+    model = {"moments": instrumented_moments, "predict": exponential, "start": start}
+    return partial(cvecon.cv_gmm, formula, data, folds="fold", **model), fold_loop(data, losses)
+
+
+@job("`cv_iv`, two-step GMM", "linearmodels", estimator="gmm")
+@job("`cv_iv`, LIML", "linearmodels", estimator="liml")
+@job("`cv_iv`", "linearmodels", estimator="2sls")
+def instrumental(n, estimator):
+    from linearmodels import IV2SLS, IVGMM, IVLIML
 
     data, names, _ = regression(n, 12)
     data = data.assign(d=data.x0 + data.x1 + 0.3 * data.y, const=1.0)
-    exog = ["const", *names[2:]]
+    exog, model = ["const", *names[2:]], {"2sls": IV2SLS, "liml": IVLIML, "gmm": IVGMM}[estimator]
 
     def losses(train, test):
-        fit = IV2SLS(train.y, train[exog], train.d, train[names[:2]]).fit(cov_type="unadjusted")
+        fit = model(train.y, train[exog], train.d, train[names[:2]]).fit(cov_type="unadjusted")
         return (test.y - test[[*exog, "d"]] @ fit.params) ** 2
 
     formula = f"y ~ {' + '.join(names[2:])} + [d ~ x0 + x1]"
-    return partial(cvecon.cv_iv, formula, data, folds="fold"), fold_loop(data, losses)
+    return partial(cvecon.cv_iv, formula, data, folds="fold", estimator=estimator), fold_loop(
+        data, losses
+    )
 
 
 @job("`cv_kernel`, local linear", "statsmodels KernelReg", (1_000, 5_000), degree=1)
@@ -442,6 +502,56 @@ def random_effects(n):
     return partial(ours, model="re"), fold_loop(data, losses)
 
 
+@job("`cv_panel`, between", "scikit-learn", model="between")
+@job("`cv_panel`, first differences", "scikit-learn", model="fd")
+@job("`cv_panel`, pooled", "scikit-learn", model="pooled")
+def transformed_panel(n, model):
+    data, names, _, ours = panel(n)
+
+    def peer():
+        rows, groups = data[["y", *names]], data.groupby("id")
+        if model != "pooled":
+            rows = (
+                groups[["y", *names]].diff().dropna()
+                if model == "fd"
+                else groups[["y", *names]].mean()
+            )
+        folds = rows.index % K if model == "between" else data.fold[rows.index]
+        errors = []
+        for fold in range(K):
+            train, test = rows[folds != fold], data[data.fold == fold]
+            fit = linear_model.LinearRegression(fit_intercept=model != "fd").fit(
+                train[names], train.y
+            )
+            residual = test.y - fit.predict(test[names])
+            if model == "fd":
+                residual -= residual.groupby(test.id).transform("mean")
+            errors.append(residual**2)
+        return np.concatenate(errors).mean()
+
+    return partial(ours, model=model, target="within" if model == "fd" else "level"), peer
+
+
+@job("`cv_panel`, fixed effects, future", "pyfixest", (1_000, 400_000))
+def future(n):
+    import pyfixest
+
+    data, names, terms, ours = panel(n)
+
+    def peer():
+        errors = []
+        for period in range(4, 8):
+            train, test = data[data.t < period], data[data.t == period]
+            coef = pyfixest.feols(
+                f"y ~ {terms} | id", train, vcov="iid", lean=True, copy_data=False
+            ).coef()
+            effects = (train.y - train[names] @ coef).groupby(train.id).mean()
+            errors.append((test.y - test[names] @ coef - test.id.map(effects)) ** 2)
+        return np.concatenate(errors).mean()
+
+    return partial(ours, model="fe", target="future", folds=None), peer
+
+
 def series(n, count=1):
     from scipy.signal import lfilter
 
@@ -468,6 +578,29 @@ def autoregression(n, count):
     data = series(n, count)
     ours = partial(cvecon.cv_ar, "a") if count == 1 else partial(cvecon.cv_var, list(data))
     return partial(ours, data, lags=4), lambda: np.square(blocked_lags(data, 4, 4)).mean()
+
+
+@job("`cv_ar`, iterated 6 steps", "scikit-learn")
+def iterated(n, horizon=6):
+    data = series(n)
+
+    def peer():
+        lags = pd.concat([data.shift(j + 1) for j in range(4)], axis=1).to_numpy()[4:]
+        y, rows = data.a.to_numpy()[4:], np.arange(n - 4)
+        gap, errors = max(3 + horizon, int(np.ceil(np.cbrt(n - 4)))), []
+        for test in np.array_split(rows, K):
+            train = (rows < test[0] - gap) | (rows > test[-1] + gap)
+            fit, test = (
+                linear_model.LinearRegression().fit(lags[train], y[train]),
+                test[test >= horizon - 1],
+            )
+            known = lags[test - horizon + 1]
+            for _ in range(horizon):
+                known = np.column_stack([known @ fit.coef_ + fit.intercept_, known[:, :-1]])
+            errors.append((y[test] - known[:, 0]) ** 2)
+        return np.concatenate(errors).mean()
+
+    return partial(cvecon.cv_ar, "a", data, lags=4, horizon=horizon, multistep="iterated"), peer
 
 
 @job("`cv_ar`, 1,000 rolling origins", "statsmodels AutoReg", (1_200,))
@@ -501,15 +634,14 @@ def lag_selection(n):
     return partial(cvecon.select_lags, "a", data, maxlag=12), peer
 
 
-@job(
-    "`ts_diagnostics`, with its bootstrap",
-    "scikit-learn + Ljung-Box, without one",
-    tolerance=np.inf,
-)
-def diagnostics(n):
+@job("`ts_diagnostics`, summary", "the same, with no bootstrap", tolerance=np.inf, whole=True)
+@job("`ts_diagnostics`, tests", "scikit-learn + statsmodels acf", tolerance=np.inf, whole=False)
+def diagnostics(n, whole):
+    """The summary also bootstraps the finite-sample bias, which no peer offers."""
     data = series(n)
 
-    def peer():
-        return sm.stats.acorr_ljungbox(blocked_lags(data, 4, 4)[:, 0], [20]).lb_stat.iloc[0]
+    def ours():
+        found = cvecon.cv_ar("a", data, lags=4).ts_diagnostics()
+        return found if whole else SimpleNamespace(summary=lambda: found.verdict)
 
-    return lambda: cvecon.cv_ar("a", data, lags=4).ts_diagnostics(), peer
+    return ours, lambda: sm.tsa.acf(blocked_lags(data, 4, 4)[:, 0], nlags=20, qstat=True)[1][-1]

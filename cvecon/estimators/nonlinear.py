@@ -178,7 +178,7 @@ class GMM(Nonlinear):
     def _moments(self, params: Array, sample: Sample) -> Array:
         data = [sample.y, sample.exog]
         if sample.instruments is not None:
-            data.append(sample.all_instruments)
+            data.append(sample.all_instruments.copy(order="F"))
         moments = np.asarray(self.moments(params.copy(), *data), dtype=float)
         moments = moments[:, None] if moments.shape == sample.y.shape else moments
         if moments.ndim != 2 or len(moments) != len(sample) or moments.shape[1] < len(params):

@@ -14,10 +14,13 @@ from scipy.optimize import linprog, nnls
 
 from cvecon.arrays import Array, group_sums
 from cvecon.errors import FitError
+from cvecon.solvers.interior import interior_point
 
 
 @dataclass(frozen=True, eq=False)
 class Hinges:
+    """A stack of problems on the same rows has a leading axis on `cost` and `ridge`."""
+
     X: Array  # columns of about unit size
     y: Array
     cost: Array
@@ -40,33 +43,44 @@ def minimise_hinges(problem: Hinges, anchor: Array, start: Array | None, screen:
     else:
         size = count
 
-    X, cost = problem.X, problem.cost
-    residual = problem.y - X @ coefs
-    distance = np.abs(residual) / np.maximum(np.sqrt(np.einsum("ij,ij->i", X, X)), 1e-300)
-    band = distance <= _smallest(distance, size)
-    linear = problem.linear if problem.ridge is None else problem.linear + problem.ridge @ coefs
-    while True:
-        above = ~band & (residual > 0)
-        rows = np.flatnonzero(band)
-        small = Hinges(
-            X[rows], residual[rows], cost[rows], linear - (cost * above) @ X, problem.ridge
-        )
-        step = _solve(small, anchor - coefs)
-        if step is not None:
-            moved = residual - X @ step
-            crossed = ~band & np.where(above, moved < 0, moved > 0)
-            if not crossed.any():
-                return coefs + step
-            if crossed.sum() <= size:
-                band |= crossed
-                continue
-        if band.all():
-            raise FitError("the solver found no optimum.")
-        size = 2 * len(rows)
-        band |= distance <= _smallest(distance, size)
+    return Screen(problem.X, problem.y, coefs).minimise(problem, size, anchor)
 
 
-def _smallest(values: Array, count: int) -> float:
+class Screen:
+    """The rows, ranked by their distance from a plane that is near the optimum."""
+
+    def __init__(self, X: Array, y: Array, coefs: Array) -> None:
+        self.coefs, self.residual = coefs, y - X @ coefs
+        lengths = np.maximum(np.sqrt(np.einsum("ij,ij->i", X, X)), 1e-300)
+        self.distance = np.abs(self.residual) / lengths
+
+    def minimise(self, problem: Hinges, size: int, anchor: Array) -> Array:
+        """Begin with the `size` nearest rows. With a ridge, the problem may be a stack."""
+        X, cost, coefs, residual = problem.X, problem.cost, self.coefs, self.residual
+        band = self.distance <= smallest(self.distance, size)
+        linear = problem.linear if problem.ridge is None else problem.linear + problem.ridge @ coefs
+        while True:
+            above, rows = ~band & (residual > 0), np.flatnonzero(band)
+            pulled = linear - (cost * above) @ X
+            small = Hinges(X[rows], residual[rows], cost[..., rows], pulled, problem.ridge)
+            step = _solve(small, anchor - coefs)
+            if step is not None:
+                shift = np.atleast_2d(step) @ X.T
+                crossed = ~band & np.where(
+                    above, shift.max(axis=0) > residual, shift.min(axis=0) < residual
+                )
+                if not crossed.any():
+                    return coefs + step
+                if crossed.sum() <= size:
+                    band |= crossed
+                    continue
+            if band.all():
+                raise FitError("the solver found no optimum.")
+            size = 2 * len(rows)
+            band |= self.distance <= smallest(self.distance, size)
+
+
+def smallest(values: Array, count: int) -> float:
     return np.inf if count >= len(values) else float(np.partition(values, count)[count])
 
 
@@ -78,7 +92,7 @@ def _approach(problem: Hinges, coefs: Array, near: int, cold: bool) -> Array:
     value = problem.value(coefs, residual)
     for rounded in [*widths, near, near]:
         distance = np.abs(residual)
-        radius = _smallest(distance, rounded)
+        radius = smallest(distance, rounded)
         if radius == 0:
             break
         rows = np.flatnonzero(distance <= radius)
@@ -103,13 +117,13 @@ def _solve(problem: Hinges, anchor: Array) -> Array | None:
     X, y, cost = problem.X, problem.y, problem.cost
     if len(y) > 500 and len(np.unique(y)) < len(y) / 2:  # discrete data: merge equal rows
         merged, codes = np.unique(np.column_stack([X, y]), axis=0, return_inverse=True)
-        X, y, cost = merged[:, :-1], merged[:, -1], group_sums(codes.ravel(), cost, len(merged))
+        X, y, cost = merged[:, :-1], merged[:, -1], group_sums(codes.ravel(), cost.T, len(merged)).T
     size = np.abs(y)
     unit = max(np.quantile(size, 0.75), 1e-6 * size.max(), 1e-6 * np.abs(anchor).max()) or 1.0
     if problem.ridge is None:
         step = _linear_programme(Hinges(X, y / unit, cost, problem.linear), anchor / unit)
     else:
-        step = _interior_point(Hinges(X, y / unit, cost, problem.linear, problem.ridge * unit))
+        step = interior_point(X, y / unit, cost, problem.linear, problem.ridge * unit)
     return None if step is None else step * unit
 
 
@@ -151,36 +165,3 @@ def _nearest(target: Array, normals: Array, room: Array) -> Array:
     goal = np.eye(len(system))[-1]
     gap = system @ nnls(system, goal, maxiter=30 * len(excess) + 100)[0] - goal
     return target - length * gap[:-1] / gap[-1]
-
-
-def _interior_point(problem: Hinges) -> Array | None:
-    """Mehrotra's predictor-corrector method, for a problem with a ridge term."""
-    X, y, cost, ridge = problem.X, problem.y, problem.cost, problem.ridge
-    assert ridge is not None
-    coefs = np.zeros(X.shape[1])
-    # The dual and its slack, then the negative and positive parts of the residual.
-    state = np.array([cost / 2, cost / 2, np.maximum(-y, 0) + 1, np.maximum(y, 0) + 1])
-    for _ in range(80):
-        products = state[:2] * state[2:]
-        primal = y - X @ coefs - state[3] + state[2]
-        dual = state[0] @ X - problem.linear - ridge @ coefs
-        if products.mean() < 1e-13 and np.abs(dual).max() < 1e-7 * cost.sum():
-            return coefs
-        if np.abs(coefs).max() > 1e12:
-            break
-        damping = 1 / (state[2] / state[0] + state[3] / state[1])
-        system = ridge + (X.T * damping) @ X
-        inverse = np.linalg.inv(system + np.diag(1e-15 * system.diagonal() + 1e-300))
-        goal = -products
-        for corrector in (False, True):
-            pull = primal + goal[0] / state[0] - goal[1] / state[1]
-            step = inverse @ (dual + (damping * pull) @ X)
-            change = damping * (pull - X @ step) * [[1], [-1]]
-            change = np.vstack([change, (goal - state[2:] * change) / state[:2]])
-            length = 1 / max(1, np.max(-change / state) / 0.9995)
-            if not corrector:
-                trial = state + length * change
-                centring = np.mean(trial[:2] * trial[2:]) ** 3 / products.mean() ** 2
-                goal = centring - products - change[:2] * change[2:]
-        coefs, state = coefs + length * step, state + length * change
-    return None

@@ -46,6 +46,11 @@ class Ranges:
         tests_all = self.edges[0] == 0 and not self.start.any()
         return bool(tests_all and (self.high - self.low == np.diff(self.edges)).all())
 
+    @cached_property
+    def in_order(self) -> bool:
+        """Whether the folds are runs of the rows as they stand."""
+        return bool((self.order[1:] > self.order[:-1]).all())
+
     @property
     def leaves_one_out(self) -> bool:
         return bool((self.high - self.low == 1).all() and len(self) == len(self.order))
@@ -127,7 +132,7 @@ class Ranges:
     def _by_segment(self, width: int) -> Iterator[tuple[Rows, Array]]:
         """Runs of rows that stay in the cache, sorted by segment, with each segment's bounds."""
         cuts, runs = self.segments[0], chunks(len(self.order), width, 2**20)
-        if (self.order[1:] > self.order[:-1]).all():
+        if self.in_order:
             yield from ((run, cuts.clip(run.start, run.stop) - run.start) for run in runs)
             return
         codes = np.empty(len(self.order), dtype=np.uint8)

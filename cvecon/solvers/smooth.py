@@ -1,9 +1,11 @@
 """Derivatives and minima of functions that the user supplies, at any scale of the parameters."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from itertools import combinations
 
 import numpy as np
+from scipy.linalg import qr
 from scipy.optimize import least_squares
 
 from cvecon.arrays import Array
@@ -94,10 +96,24 @@ def minimise_squares(residuals: Function, start: Array, steps: Array) -> Array:
         with np.errstate(all="ignore"):
             return residuals(start + shift * unit) / size
 
+    # scipy sees the residuals rotated onto their first axis, which leaves it a tiny problem.
+    axis = np.eye(min(len(first), len(start) + 1))[0]
+    at = lru_cache(1)(lambda shift: scaled(np.array(shift)))
+
+    def rotated(shift: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return np.linalg.norm(at(tuple(shift))) * axis
+
+    def rotated_slopes(shift: Array) -> Array:
+        base = at(tuple(shift))
+        columns = np.vstack([base, jacobian(scaled, shift, steps / unit, base).T]).T
+        triangle = qr(columns, overwrite_a=True, mode="raw", check_finite=False)[1]
+        return triangle[:, 1:] * np.copysign(1, triangle[0, 0])
+
     found = least_squares(
-        scaled,
+        rotated,
         np.zeros(len(start)),
-        lambda shift: jacobian(scaled, shift, steps / unit, scaled(shift)),
+        rotated_slopes,
         x_scale="jac",
         ftol=1e-10,
         xtol=1e-8,

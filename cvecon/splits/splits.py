@@ -50,7 +50,7 @@ class Splits(Ranges):
 
     def coarse(self, serial: bool, seed: int) -> "Splits":
         """These folds merged into ten: neighbours in a time series, else at random."""
-        if serial and not (np.diff(self.order) < 0).any():
+        if serial and self.in_order:
             return blocks(even_edges(len(self.order), COARSE_FOLDS), self.gap)
         merged = (np.arange(len(self)) % COARSE_FOLDS).astype(np.int8)
         np.random.default_rng(seed).shuffle(merged)
