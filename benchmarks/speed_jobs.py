@@ -417,7 +417,7 @@ def instrumental(n, estimator):
     from linearmodels import IV2SLS, IVGMM, IVLIML
 
     data, names, _ = regression(n, 12)
-    data = data.assign(d=data.x0 + data.x1 + 0.3 * data.y, const=1.0)
+    data = data.assign(d=data.x0 + data.x1 + 0.3 * data.y + data.w, const=1.0)
     exog, model = ["const", *names[2:]], {"2sls": IV2SLS, "liml": IVLIML, "gmm": IVGMM}[estimator]
 
     def losses(train, test):

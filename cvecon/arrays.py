@@ -20,6 +20,12 @@ def chunks(count: int, width: int, cells: int = 2**18) -> Iterator[slice]:
     return (slice(start, min(start + step, count)) for start in range(0, count, step))
 
 
+def as_rows(mask: Array) -> Rows:
+    """The marked rows, as a slice if they are one run, since a slice copies nothing."""
+    rows = np.flatnonzero(mask)
+    return slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] == len(rows) - 1 else rows
+
+
 def scale_rows(values: Array, scale: Array | None) -> Array:
     """Multiply each row by its own number. `None` stands for ones."""
     return values if scale is None else (values.T * scale).T

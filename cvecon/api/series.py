@@ -16,8 +16,9 @@ from cvecon.design.timeline import Timeline, row_order, sort_by_time
 from cvecon.engine.problem import Problem
 from cvecon.engine.run import Run
 from cvecon.errors import check_choice, check_flag, check_integer
-from cvecon.estimators.autoregression import Autoregression, Iterated, RandomWalk
+from cvecon.estimators.autoregression import Autoregression, RandomWalk
 from cvecon.estimators.base import Estimator
+from cvecon.estimators.iterated import Iterated
 from cvecon.estimators.learner import Learner
 from cvecon.limits import check_design_size
 from cvecon.results.comparison import ModelComparison

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from patsy import ModelDesc, PatsyError
+from patsy import ModelDesc, Origin, PatsyError
 
 from cvecon.errors import FormulaError
 
@@ -15,6 +15,8 @@ Term = tuple[str, ...]  # the code of each factor; the intercept has none
 _BRACKET = re.compile(
     r"(?<=[~+])\s*\[(?P<endogenous>(?:[^\[\]~]|\[[^\]]*\])*)~(?P<instruments>(?:[^\[\]]|\[[^\]]*\])*)\]"
 )
+_PLAIN_TERM = r"[A-Za-z_][A-Za-z0-9_]*(?:\([A-Za-z_][A-Za-z0-9_]*\))?"  # x, or C(g)
+_PLAIN_SUM = re.compile(rf" *{_PLAIN_TERM} *~ *{_PLAIN_TERM}(?: *\+ *{_PLAIN_TERM})* *")
 
 
 @dataclass(frozen=True)
@@ -24,9 +26,7 @@ class Formula:
     terms: tuple[Term, ...]  # with the endogenous ones
     endogenous: tuple[Term, ...]
     instruments: tuple[Term, ...]
-    origins: dict[
-        str, Any
-    ]  # where each factor stands in the text, for error messages; None for a plain column
+    origins: dict[str, Any]  # each factor's place in the text, for errors; None for a column
 
 
 def from_columns(
@@ -59,6 +59,11 @@ def parse_formula(text: Any) -> Formula:
 @lru_cache(maxsize=256)
 def _parse(text: str) -> Formula:
     origins: dict[str, Any] = {}
+    if _PLAIN_SUM.fullmatch(text):  # patsy's parser would take longer than a small fit
+        found = list(re.finditer(_PLAIN_TERM, text))
+        origins = {each[0]: Origin(text, *each.span()) for each in found}
+        listed = dict.fromkeys((each[0],) for each in found[1:])
+        return Formula(text, (found[0][0],), ((), *listed), (), (), origins)
 
     def sides(code: str) -> tuple[tuple[Term, ...], tuple[Term, ...]]:
         try:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cvecon.arrays import ALL, Array, Rows, scale_rows
+from cvecon.arrays import ALL, Array, Rows, as_rows, scale_rows
 from cvecon.engine.crossfit import Models
 from cvecon.engine.problem import Problem
 from cvecon.errors import listing
@@ -17,7 +17,7 @@ class Scorer:
         self.problem, self.sample, self.scored = problem, models.main.sample, scored
         if scored.sum() < 2:
             raise ValueError(f"Only {scored.sum()} rows can be scored. More data is needed.")
-        self.rows: Rows = ALL if scored.all() else np.flatnonzero(scored)
+        self.rows: Rows = ALL if scored.all() else as_rows(scored)
         weights = self.problem.loss_weights
         mass = scored if weights is None else scored * weights
         self.share = mass / mass.sum()

@@ -1,21 +1,18 @@
-"""Autoregressions, their iterated forecasts, and the random walk."""
+"""Autoregressions and the random walk."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cvecon.arrays import ALL, Array, Rows
-from cvecon.design.design import Design, OwnLag
+from cvecon.arrays import Array
+from cvecon.design.design import Design
 from cvecon.design.sample import Sample
 from cvecon.estimators.base import Estimator, FoldPredictions
-from cvecon.estimators.index import IndexEstimator, IndexFit, own_fold_index, pending_folds
-from cvecon.estimators.linearization import Gradient, Linearization
+from cvecon.estimators.index import IndexFit
 from cvecon.estimators.ols import OLS
 from cvecon.losses import Equations, Loss
-from cvecon.solvers.matrix import Matrix
 from cvecon.splits.splits import Splits
 
 
@@ -74,103 +71,6 @@ def _history(design: Design) -> pd.DataFrame | None:
         return None
     dated = isinstance(periods, pd.PeriodIndex) or getattr(periods, "inferred_freq", None)
     return pd.DataFrame(values, periods if dated else None, list(design.outcomes))
-
-
-class Iterated(Estimator):
-    """Fits one step ahead, and feeds each forecast back in until it reaches the horizon.
-
-    The rows are those of the one-step model, so a forecast of row t walks through the
-    `horizon` rows that end there.
-    """
-
-    def __init__(self, inner: Estimator, horizon: int, lags: tuple[OwnLag, ...] = ()) -> None:
-        self.inner, self.horizon, self.lags = inner, horizon, lags
-        self.name, self.fixed_columns = f"{inner.name}, iterated", inner.fixed_columns
-
-    def read_outcome(self, design: Design) -> Design:
-        return self.inner.read_outcome(design)
-
-    def bound_to(self, design: Design, loss: Loss) -> Estimator:
-        return Iterated(self.inner, self.horizon, design.own_lags)
-
-    def fit(self, sample: Sample) -> Any:
-        return self.inner.fit(sample)
-
-    def fit_before_folds(self, sample: Sample, splits: Splits) -> Any:
-        return self.inner.fit_before_folds(sample, splits)
-
-    def refit(self, sample: Sample) -> Any:
-        return self.inner.refit(sample)
-
-    def result(self, fit: Any, design: Design) -> Any:
-        return self.inner.result(fit, design)
-
-    def scorable(self, sample: Sample, splits: Splits) -> Array:
-        assert sample.step is not None
-        back = self.horizon - 1
-        return np.append(np.zeros(back, bool), sample.step[back:] - sample.step[:-back] == back)
-
-    def predict(self, fit: Any, sample: Sample) -> Array:
-        return self.predict_rows(fit, sample, ALL)
-
-    def predict_rows(self, fit: Any, sample: Sample, rows: Rows) -> Array:
-        return self._walk(lambda part: self.inner.predict(fit, part), sample, rows)[0]
-
-    def fast_folds(
-        self, full: Any, sample: Sample, splits: Splits, everywhere: bool
-    ) -> FoldPredictions | None:
-        if not isinstance(self.inner, IndexEstimator):
-            return None
-        coefs = self.inner.fold_coefs(full, sample, splits)
-        assert coefs is not None
-        if everywhere:
-            values = np.array([self.predict(replace(full, coef=coef), sample) for coef in coefs])
-        else:
-            folds = splits.fold_of_row
-            values = self._walk(lambda part: own_fold_index(part.exog, coefs, folds), sample, ALL)[
-                0
-            ]
-        return FoldPredictions(values, pending_folds(coefs))
-
-    def linearize(self, fit: Any, sample: Sample) -> Linearization | None:
-        one_step = self.inner.linearize(fit, sample)
-        if one_step is None:
-            return None
-        coef = fit.coef.reshape(sample.X.width, -1)
-
-        def chain(slopes: Array) -> Gradient:
-            """Back through the recursion, from the last step to the first."""
-            inputs = self._walk(lambda part: part.X.dot(fit.coef), sample, ALL)[1]
-            pulls = np.zeros((self.horizon, len(sample), coef.shape[1]))
-            pulls[-1] = slopes.reshape(len(sample), -1)
-            for step in range(self.horizon - 1, 0, -1):
-                for column, lag in self._fed_back(sample, step):
-                    pulls[step - lag.periods, :, lag.equation] += pulls[step] @ coef[column]
-            return [
-                (fit.span.reduce(X), pull.reshape(slopes.shape))
-                for X, pull in zip(inputs, pulls, strict=True)
-            ]
-
-        return replace(one_step, chain=chain, curvature=None)
-
-    def _fed_back(self, sample: Sample, step: int) -> list[tuple[int, OwnLag]]:
-        present = (lag for lag in self.lags if lag.column in sample.names and lag.periods <= step)
-        return [(sample.names.index(lag.column), lag) for lag in present]
-
-    def _walk(
-        self, one_step: Callable[[Sample], Array], sample: Sample, rows: Rows
-    ) -> tuple[Array, list[Matrix]]:
-        targets = np.arange(len(sample))[rows]
-        forecasts: list[Array] = []
-        inputs = []
-        for step in range(self.horizon):
-            part = sample.take(np.maximum(targets - (self.horizon - 1 - step), 0))
-            X = part.X.toarray()
-            for column, lag in self._fed_back(sample, step):
-                X[:, column] = forecasts[step - lag.periods].reshape(len(X), -1)[:, lag.equation]
-            inputs.append(Matrix(X))
-            forecasts.append(one_step(replace(part, X=inputs[-1])))
-        return forecasts[-1], inputs
 
 
 class RandomWalk(Estimator):

@@ -54,11 +54,6 @@ def pending_folds(coefs: Array) -> Array:
     return np.flatnonzero(np.isnan(coefs.reshape(len(coefs), -1)).any(axis=1))
 
 
-def own_fold_index(X: Array, coefs: Array, folds: Array) -> Array:
-    """Each row's index under the coefficients of its own fold."""
-    return np.einsum("ij,ij...->i...", X, coefs[folds])
-
-
 def fold_indices(X: Matrix, coefs: Array, splits: Splits, everywhere: bool) -> Array:
     if everywhere and coefs.ndim == 2:
         return np.ascontiguousarray(X.dot(coefs.T).T)
@@ -67,7 +62,8 @@ def fold_indices(X: Matrix, coefs: Array, splits: Splits, everywhere: bool) -> A
         return flat.reshape(len(coefs), -1, len(X)).swapaxes(1, 2)
     index = np.full((len(X), *coefs.shape[2:]), np.nan)
     for run in chunks(len(X), X.width):
-        index[run] = own_fold_index(X.take(run).toarray(), coefs, splits.fold_of_row[run])
+        own = coefs[splits.fold_of_row[run]]
+        index[run] = np.einsum("ij,ij...->i...", X.take(run).toarray(), own)
     return index
 
 

@@ -1,7 +1,6 @@
 """Maximum likelihood, for any model class with statsmodels' `loglikeobs` and `score_obs`."""
 
 import copy
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from inspect import signature
 from typing import Any
@@ -16,10 +15,11 @@ from cvecon.design.sample import Sample
 from cvecon.errors import FitError
 from cvecon.estimators.base import Estimator
 from cvecon.estimators.index import span_of
+from cvecon.estimators.likelihoods import LibraryLikelihood, Likelihood, Multinomial
 from cvecon.estimators.linearization import Linearization
 from cvecon.estimators.separation import unseparated, with_cells
 from cvecon.solvers.matrix import Matrix
-from cvecon.solvers.smooth import hessian_from, jacobian, minimise, natural_steps, scaled_inverse
+from cvecon.solvers.smooth import jacobian, scaled_inverse
 from cvecon.solvers.span import Span
 
 _KINDS = {
@@ -39,38 +39,6 @@ class LikelihoodFit:
     basis: Array | None
 
 
-class Likelihood:
-    """A statsmodels model with its parameters as one flat vector."""
-
-    def __init__(self, model: Any, weights: Array) -> None:
-        self.model, self.weights = model, weights / weights.sum()
-        # The generic class differentiates with steps that ignore the parameters' scale.
-        self.numerical = type(model).score_obs.__qualname__.startswith("GenericLikelihoodModel")
-
-    def by_row(self, params: Array) -> Array:
-        with np.errstate(all="ignore"):
-            values = np.asarray(self.model.loglikeobs(params))
-        return values if values.ndim == 1 else values.sum(axis=1)
-
-    def value(self, params: Array) -> float:
-        return -float(self.weights @ self.by_row(params))
-
-    def scores(self, params: Array, steps: Array) -> Array:
-        if self.numerical:
-            return jacobian(self.by_row, params, steps)
-        with np.errstate(all="ignore"):
-            return np.asarray(self.model.score_obs(params))
-
-    def gradient(self, steps: Array) -> Callable[[Array], Array]:
-        if self.numerical or np.ptp(self.weights) > 0:
-            return lambda params: -self.weights @ self.scores(params, steps)
-        return self._plain_gradient
-
-    def _plain_gradient(self, params: Array) -> Array:
-        with np.errstate(all="ignore"):
-            return -np.ravel(self.model.score(params)) / len(self.weights)
-
-
 class MLE(Estimator):
     default_loss = "log"
 
@@ -88,6 +56,7 @@ class MLE(Estimator):
         standard = base.__module__.startswith("statsmodels") and self.kind is not None
         self.invariant = standard and predict is None and start is None
         self.fixed_columns = not self.invariant
+        self.own_likelihood = self.invariant and model_class is base and base.__name__ == "MNLogit"
         self.scores_likelihood = False
 
     def read_outcome(self, design: Design) -> Design:
@@ -117,33 +86,19 @@ class MLE(Estimator):
         return with_cells(design) if self.invariant else design.sample
 
     def fit(self, sample: Sample) -> LikelihoodFit:
-        from cvecon.estimators.library import quietly
-
         sample = self._usable(sample)
         span, basis = self._basis(sample)
         likelihood = self._likelihood(sample, basis)
-        # A gradient step can leave a user's likelihood undefined, where the simplex survives.
-        for method, maxiter in (("bfgs", 200), ("nm", 5000)):
-            with quietly():
-                first = likelihood.model.fit(
-                    start_params=self.start,
-                    method=method,
-                    maxiter=maxiter,
-                    disp=0,
-                    skip_hessian=True,
-                )
-            params = np.asarray(first.params).ravel("F")
-            if np.isfinite(likelihood.value(params)):
-                break
-        else:
-            raise FitError("the likelihood is not finite. Pass start=, or rescale the data.")
-        steps = natural_steps(likelihood.by_row, params)
-        gradient = likelihood.gradient(steps)
-        hessian = hessian_from(gradient, params, steps, gradient(params))
-        moved = minimise(likelihood.value, gradient, params, steps, hessian) - params
+        params, steps, hessian = likelihood.first_guess(self.start)
+        moved = likelihood.maximise(params, steps, hessian) - params
         if abs(moved @ hessian @ moved) > 1e-6:
-            hessian = hessian_from(gradient, params + moved, steps)
+            hessian = likelihood.hessian(params + moved, steps)
         return LikelihoodFit(params + moved, steps, hessian, span, basis)
+
+    def refit(self, sample: Sample) -> LikelihoodFit:
+        plain = copy.copy(self)
+        plain.own_likelihood = False
+        return plain.fit(sample)
 
     def fit_fold(self, sample: Sample, full: LikelihoodFit) -> LikelihoodFit:
         usable = self._usable(sample)
@@ -151,16 +106,15 @@ class MLE(Estimator):
         if span is not None and full.span is not None and span.rank < full.span.rank:
             return self.fit(sample)
         likelihood = self._likelihood(usable, full.basis)
-        gradient = likelihood.gradient(full.steps)
         try:
-            params = minimise(likelihood.value, gradient, full.params, full.steps, full.hessian)
+            params = likelihood.maximise(full.params, full.steps, full.hessian)
         except FitError:  # the fold's optimum may be far from the full fit, as in a mixture
             return self.fit(sample)
         return replace(full, params=params, span=span)
 
     def predict(self, fit: LikelihoodFit, sample: Sample) -> Array:
         likelihood = self._likelihood(sample, fit.basis)
-        predicted = self._point(likelihood.model, fit.params, sample)
+        predicted = self._point(likelihood, fit.params, sample)
         if self.scores_likelihood:
             loss = np.nan_to_num(-likelihood.by_row(fit.params), nan=np.inf, posinf=np.inf)
             predicted = np.column_stack([predicted, loss])
@@ -187,7 +141,7 @@ class MLE(Estimator):
                 return [(Matrix(scores), -slopes[:, -1])]
 
             def along(params: Array) -> Array:
-                moved = self._point(likelihood.model, params, sample) * slopes
+                moved = self._point(likelihood, params, sample) * slopes
                 return moved if moved.ndim == 1 else moved.sum(axis=1)
 
             return [(Matrix(jacobian(along, fit.params, fit.steps)), np.ones(len(sample)))]
@@ -222,8 +176,7 @@ class MLE(Estimator):
         return own or self.scores_likelihood
 
     def _hessian(self, fit: LikelihoodFit, sample: Sample) -> Array:
-        gradient = self._likelihood(self._usable(sample), fit.basis).gradient(fit.steps)
-        return hessian_from(gradient, fit.params, fit.steps)
+        return self._likelihood(self._usable(sample), fit.basis).hessian(fit.params, fit.steps)
 
     def _to_original(self, fit: LikelihoodFit, model: Any) -> Array:
         """The linear map from our parameters to those on the formula's own columns."""
@@ -259,6 +212,8 @@ class MLE(Estimator):
         from cvecon.estimators.library import quietly, with_natural_parameters
 
         exog = self._exog(sample) if basis is None else self._columns(sample).dot(basis)
+        if self.own_likelihood and sample.classes:
+            return Multinomial(Matrix(exog), sample.y, sample.classes, sample.unit_weights)
         options: dict[str, Any] = self._per_row(sample)
         if self.kind == "ordered":
             exog = exog if exog.shape[1] else None
@@ -266,7 +221,7 @@ class MLE(Estimator):
             options["check_rank"] = False
         with quietly():
             model = with_natural_parameters(self.model_class(sample.y, exog, **options))
-        return Likelihood(model, sample.unit_weights)
+        return LibraryLikelihood(model, sample.unit_weights, self.kind == "multinomial")
 
     def _exog(self, sample: Sample) -> Any:
         return sample.exog[:, sample.slopes] if self.kind == "ordered" else sample.exog
@@ -275,16 +230,12 @@ class MLE(Estimator):
         arrays = {"offset": sample.offset, "exog_infl": sample.auxiliary}
         return {name: values for name, values in arrays.items() if values is not None}
 
-    def _point(self, model: Any, params: Array, sample: Sample) -> Array:
+    def _point(self, likelihood: Likelihood, params: Array, sample: Sample) -> Array:
         if self.function is not None:
             predicted = np.array(self.function(params.copy(), self._exog(sample)), dtype=float)
         else:
-            shaped = (
-                params.reshape(model.K, -1, order="F") if self.kind == "multinomial" else params
-            )
             try:
-                with np.errstate(all="ignore"):
-                    predicted = np.array(model.predict(shaped), dtype=float)
+                predicted = likelihood.predict(params)
             except NotImplementedError:
                 if self.scores_likelihood:
                     return np.full(len(sample), np.nan)

@@ -91,6 +91,9 @@ class Nonlinear(Estimator):
         params = minimise(
             lambda p: float(np.square(self.residuals(p, sample)).sum()) / (2 * full.unit),
             lambda p: self._gradient(p, full.steps, sample) / full.unit,
+            lambda p: (
+                squares_hessian(partial(self.residuals, sample=sample), p, full.steps) / full.unit
+            ),
             full.params,
             full.steps,
             full.hessian / full.unit,

@@ -30,7 +30,7 @@ def entities(sample: Sample) -> Array:
 def without_rounding(transformed: Array, original: Array) -> Array:
     """Zero the columns that a transformation removed up to rounding error."""
     size = np.sqrt(np.einsum("ij,ij->j", transformed, transformed) / len(transformed))
-    transformed[:, size <= 1e-12 * np.abs(original).max(axis=0)] = 0
+    transformed[:, size <= 1e-12 * np.maximum(original.max(axis=0), -original.min(axis=0))] = 0
     return transformed
 
 

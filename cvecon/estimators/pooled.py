@@ -1,16 +1,19 @@
 """Pooled and between least squares."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from cvecon.arrays import Array, group_means, renumber, scale_rows
 from cvecon.design.sample import Sample
+from cvecon.estimators.base import FoldPredictions
+from cvecon.estimators.index import IndexFit, fold_indices, pending_folds
 from cvecon.estimators.linearization import Linearization
 from cvecon.estimators.ols import OLS
 from cvecon.estimators.panel import Panel, entities, without_rounding
 from cvecon.solvers.matrix import Matrix
+from cvecon.splits.splits import Splits, from_labels
 
 
 class Pooled(Panel, OLS):
@@ -29,6 +32,11 @@ class Pooled(Panel, OLS):
         return super().objective(loss) if self.target == "level" else None
 
 
+@dataclass(frozen=True, eq=False)
+class BetweenFit(IndexFit):
+    means: Sample  # a row for each individual
+
+
 class Between(Panel):
     name = "Between"
     library_name = "BetweenOLS"
@@ -37,7 +45,27 @@ class Between(Panel):
         return without_rounding(self._means(sample).exog.copy(), sample.exog)
 
     def fit(self, sample: Sample) -> Any:
-        return OLS().fit(self._means(sample))
+        means = self._means(sample)
+        fit = OLS().fit(means)
+        return BetweenFit(fit.coef, fit.span, means)
+
+    def fast_folds(
+        self, full: BetweenFit, sample: Sample, splits: Splits, everywhere: bool
+    ) -> FoldPredictions | None:
+        """Whole individuals are held out, so their means serve every fold."""
+        if not splits.complementary:
+            return None
+        folds = splits.fold_of_row
+        if sample.weights is not None and full.means.weights is not None:
+            # Equal weights would mean no weights, so every training fold must have unequal ones.
+            by_fold = group_means(folds, sample.unit_weights, None)
+            if np.count_nonzero(np.diff(np.sort(by_fold)) > 1e-9) < 2:
+                return None
+        labels = np.empty(len(full.means), dtype=folds.dtype)
+        labels[renumber(entities(sample))] = folds
+        coefs = OLS().fold_coefs(full, full.means, from_labels(labels))
+        values = fold_indices(sample.X, coefs, splits, everywhere)
+        return FoldPredictions(values, pending_folds(coefs))
 
     def refit(self, sample: Sample) -> Any:
         fit = self.fit(sample)
@@ -47,7 +75,7 @@ class Between(Panel):
         return OLS().predict(fit, sample)
 
     def linearize(self, fit: Any, sample: Sample) -> Linearization:
-        codes, means, X = renumber(entities(sample)), self._means(sample), fit.span.reduce(sample.X)
+        codes, means, X = renumber(entities(sample)), fit.means, fit.span.reduce(sample.X)
         between, weights = OLS().linearize(fit, means), sample.unit_weights
         # Each row carries its share of its individual's influence.
         share = weights / np.bincount(codes, weights)[codes] * len(sample) / len(means)

@@ -35,18 +35,22 @@ class IndexLikelihood:
         if self.canonical:
             return y - mean
         with np.errstate(all="ignore"):
-            return (y - mean) * self.link.inverse_deriv(index) / self.family.variance(mean)
+            return (y - mean) * self._slope(index, mean) / self.family.variance(mean)
+
+    def _slope(self, index: Array, mean: Array) -> Array:
+        return mean if self.pair[1] == "Log" else self.link.inverse_deriv(index)
 
     def curvature(self, y: Array, index: Array, observed: bool = True) -> Array:
         mean = self.mean(index)
         variance = self.family.variance(mean)
         if self.canonical:
             return variance
-        slope = self.link.inverse_deriv(index)
+        slope = self._slope(index, mean)
         expected = slope**2 / variance
         if not observed:
             return expected
-        bend = self.link.inverse_deriv2(index) - expected * self.family.variance.deriv(mean)
+        second = mean if self.pair[1] == "Log" else self.link.inverse_deriv2(index)
+        bend = second - expected * self.family.variance.deriv(mean)
         return expected - (y - mean) * bend / variance
 
     def deviance(self, y: Array, index: Array, weights: Array) -> float:

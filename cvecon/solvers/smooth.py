@@ -127,6 +127,7 @@ def minimise_squares(residuals: Function, start: Array, steps: Array) -> Array:
 def minimise(
     value: Callable[[Array], float],
     gradient: Function,
+    curvature: Function,
     params: Array,
     steps: Array,
     hessian: Array,
@@ -134,7 +135,8 @@ def minimise(
 ) -> Array:
     """BFGS from a true Hessian, from near the optimum of a value on the scale of one.
 
-    `hint` is about the gradient at `params`, if that is known at no cost.
+    `curvature` gives the Hessian afresh, and `hint` is about the gradient at `params`, if
+    that is known at no cost.
     """
     inverse, before = scaled_inverse(hessian), 0.0
     slope = gradient(params) if hint is None else hint
@@ -159,7 +161,7 @@ def minimise(
         if iteration % 10 == 0:
             if gain < 1e-11:  # numerical scores can do no better
                 break
-            inverse = scaled_inverse(hessian_from(gradient, params, steps))
+            inverse = scaled_inverse(curvature(params))
         elif bend > 0 and not hinted:
             turn = np.eye(len(step)) - np.outer(step, slope - previous) / bend
             inverse = turn @ inverse @ turn.T + np.outer(step, step) / bend
