@@ -12,8 +12,9 @@ import numpy as np
 import pandas as pd
 
 import cvecon
+from benchmarks.jobs import JOBS
+from benchmarks.jobs.shared import regression
 from benchmarks.speed import best_time, peak_bytes, printed
-from benchmarks.speed_jobs import JOBS, regression
 from benchmarks.tables import publish
 
 GROWTH_JOBS = [

@@ -17,7 +17,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import cvecon
-from benchmarks.speed_jobs import JOBS
+from benchmarks.jobs import JOBS
 from benchmarks.tables import publish
 from cvecon.design import formula
 from cvecon.inference import variance

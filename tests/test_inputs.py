@@ -497,3 +497,10 @@ def test_full_fit_predicts_from_index_levels(data):
     indexed = data.set_index(["id", "t"])
     fit = cv_ols("y ~ x + t", indexed).full_fit
     assert fit.predict(indexed).to_numpy() == pytest.approx(fit.fittedvalues)
+
+
+@pytest.mark.parametrize("term", ["np.log(x).diff()", "(x**0.5).groupby(id).shift().fillna(0)"])
+def test_an_undefined_value_inside_a_difference_is_not_taken_as_missing(data, term):
+    with pytest.raises(ValueError, match="is not a number in rows"):
+        cvecon.cv_ols(f"y ~ I({term})", data)
+    assert cvecon.cv_ols(f"y ~ I({term})", data.assign(x=data.level)).nobs >= len(data) - 1

@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+from copy import deepcopy
 from typing import Any
 
 import pandas as pd
@@ -171,6 +172,10 @@ class _Binder(ast.NodeTransformer):
         name, timeline = ast.unparse(node), self.scope.timeline
         if timeline is not None and not timeline.unbroken:
             raise ValueError(f"{name} would cross gaps or individuals. Write it with lag(x, j).")
+        series = _series_read(node)
+        read = _Binder(self.scope, self.from_origin).bind(deepcopy(series))
+        if read.inputs:
+            self.scope.check_defined(ast.unparse(series), read, self.scope.evaluate(read))
         inner = _Binder(self.scope, self.from_origin).bind(node, on_all_rows=True)
         self.scope.columns[name] = self.scope.derive(name, inner)
         return self._placeholder(name)
@@ -220,6 +225,16 @@ def _reads_neighbours(node: ast.expr) -> bool:
             return True
         node = node.func if isinstance(node, ast.Call) else node.value
     return False
+
+
+def _series_read(node: ast.expr) -> ast.expr:
+    """What a chain of such methods starts from: np.log(x) in np.log(x).groupby(g).diff()."""
+    while isinstance(node, ast.Call | ast.Attribute):
+        called = node.func if isinstance(node, ast.Call) else node
+        if not _reads_neighbours(node) and _last_name(called) != "groupby":
+            break
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return node
 
 
 def bind(scope: Scope, code: str, literal: bool, outcome: bool) -> Expression:

@@ -77,12 +77,26 @@ class Scope:
         raise NameError(f"{name!r} is not a column or a variable.{suggestion(name, known)}")
 
     def derive(self, name: str, expression: Expression) -> Column:
+        self.derived[name] = expression
+        return self.evaluate(expression)
+
+    def evaluate(self, expression: Expression) -> Column:
         if expression.stateful:
             raise ValueError("put center(), bs() and the like outside the lag, not inside it.")
-        self.derived[name] = expression
         if expression.code is None and is_numeric(column := self._input(expression)):
             return column
         return plain(expression.run(expression.prepare(self.all_rows), None))
+
+    def check_defined(self, code: str, expression: Expression, column: Column) -> None:
+        """Refuse a NaN that the code itself made, which would later pass for a missing value."""
+        if expression.code is None or expression.makes_missing or not is_numeric(column):
+            return
+        spoilt = is_missing(column)
+        for name in expression.inputs.values():
+            spoilt = spoilt & ~is_missing(self.columns[name])
+        if spoilt.any():
+            where = self.source.describe(np.flatnonzero(spoilt))
+            raise ValueError(f"{code} is not a number in {where}.")
 
     def _input(self, expression: Expression) -> Column:
         return self.columns[next(iter(expression.inputs.values()))]
@@ -94,14 +108,7 @@ class Scope:
         if self.timeline is None:
             raise ValueError("lag() needs to know the order of the rows. Pass time=.")
         column = self.derive(name, expression)
-        if expression.code is not None and not expression.makes_missing:
-            spoilt = is_missing(column)
-            for input_name in expression.inputs.values():
-                spoilt = spoilt & ~is_missing(self.columns[input_name])
-            if is_numeric(column) and spoilt.any():
-                raise ValueError(
-                    f"{code} is not a number in {self.source.describe(np.flatnonzero(spoilt))}."
-                )
+        self.check_defined(code, expression, column)
         periods += self.horizon - 1 if from_origin else 0
         values = self.timeline.lagged(column, periods)
         for input_name in expression.required:  # I(x > 0) would turn a missing x into False

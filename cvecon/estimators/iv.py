@@ -1,6 +1,6 @@
 """Two-stage least squares, LIML and two-step GMM."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,7 @@ EXACT = 1e-8  # a squared residual this far below the mean counts as zero
 @dataclass(frozen=True, eq=False)
 class IVFit(IndexFit):
     first_stage_f: float
+    stages: "Stages"
 
 
 class Stages:
@@ -124,7 +125,7 @@ class IV(IndexEstimator):
             stages.rows.width - stages.width - 1,
         )
         strength = share / (1 - share) * (len(sample) - instruments) / max(stages.excluded, 1)
-        return IVFit(stages.span.whitening @ (stages.ols + step), stages.span, strength)
+        return IVFit(stages.span.whitening @ (stages.ols + step), stages.span, strength, stages)
 
     def refit(self, sample: Sample) -> IVFit:
         assert sample.instruments is not None
@@ -144,10 +145,10 @@ class IV(IndexEstimator):
         params = self._library(sample.y, W, endogenous, Z, weights).params.to_numpy()
         fitted = np.column_stack([W, endogenous]) @ params
         coef = checked.span.whitening @ project(whitened(sample, checked.span), sample, fitted)
-        return IVFit(coef, checked.span, checked.first_stage_f)
+        return replace(checked, coef=coef)
 
-    def fold_coefs(self, full: IndexFit, sample: Sample, splits: Splits) -> Array:
-        stages, steps = Stages(sample, full.span), np.empty((len(splits), full.span.rank))
+    def fold_coefs(self, full: Any, sample: Sample, splits: Splits) -> Array:
+        stages, steps = full.stages, np.empty((len(splits), full.span.rank))
         for folds, grams in splits.training_grams(stages.rows, stages.weights, stages.total):
             steps[folds] = stages.k_class(grams, self.method == "liml")[0]
             if self.method == "gmm" and stages.rows.width > 2 * stages.width + 1:
@@ -157,9 +158,9 @@ class IV(IndexEstimator):
                         steps[fold] = stages.two_step(steps[fold], gram, rows)
         return (stages.ols + steps) @ full.span.whitening.T
 
-    def linearize(self, fit: IndexFit, sample: Sample) -> Linearization:
+    def linearize(self, fit: Any, sample: Sample) -> Linearization:
         """These forms hold even when the overidentifying restrictions are false."""
-        stages, count = Stages(sample, fit.span), len(sample)
+        stages, count = fit.stages, len(sample)
         X, outcome, Z = stages.rooted()
         first, kappa = (v[0] for v in stages.k_class(stages.total[None], self.method == "liml"))
         G, u = stages.total[stages.width + 1 :, : stages.width], outcome - X @ first

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import partial
 from itertools import combinations_with_replacement
 from typing import Any
 
@@ -101,11 +101,10 @@ class Multinomial(Likelihood):
     def __init__(self, Q: Matrix, y: Array, classes: int, weights: Array) -> None:
         self.Q, self.shares = Q, weights / weights.sum()
         self.chosen = y == np.arange(classes)[:, None]
-        # A value is followed by its gradient, so keep the latest evaluation.
-        self._at = lru_cache(1)(partial(_evaluate, Q, classes))
+        self._latest: tuple[Array, ...] = ()  # a value is followed by its gradient
 
     def by_row(self, params: Array) -> Array:
-        index, _, total = self._at(tuple(params))
+        index, _, total = self._at(params)
         return np.einsum("ji,ji->i", self.chosen, index) - np.log(total)
 
     def scores(self, params: Array, steps: Array) -> Array:
@@ -115,7 +114,7 @@ class Multinomial(Likelihood):
         return lambda params: -self.Q.tdot((self._errors(params) * self.shares).T).ravel("F")
 
     def hessian(self, params: Array, steps: Array) -> Array:
-        chances, width = self._at(tuple(params))[1][1:], self.Q.width
+        chances, width = self._at(params)[1][1:], self.Q.width
         blocks = np.empty((len(chances), width, len(chances), width))
         for i, j in combinations_with_replacement(range(len(chances)), 2):
             weights = self.shares * chances[i] * (1 - chances[i] if i == j else chances[j])
@@ -123,7 +122,7 @@ class Multinomial(Likelihood):
         return blocks.reshape(len(params), -1)
 
     def predict(self, params: Array) -> Array:
-        return self._at(tuple(params))[1].T.copy(order="F")
+        return self._at(params)[1].T.copy(order="F")
 
     def first_guess(self, start: Any) -> tuple[Array, Array, Array]:
         """The classes' overall shares, where the whitened columns make the Hessian plain."""
@@ -133,15 +132,16 @@ class Multinomial(Likelihood):
         return params, np.full(len(params), RELATIVE_CHANGE), np.kron(spread, np.eye(self.Q.width))
 
     def _errors(self, params: Array) -> Array:
-        return self.chosen[1:] - self._at(tuple(params))[1][1:]
+        return self.chosen[1:] - self._at(params)[1][1:]
 
-
-def _evaluate(Q: Matrix, classes: int, params: tuple[float, ...]) -> tuple[Array, Array, Array]:
-    """Each class's index less the largest, its probability, and what normalises that."""
-    index = np.zeros((classes, len(Q)))
-    index[1:] = Q.dot(np.reshape(params, (classes - 1, -1)).T).T
-    index -= index.max(axis=0)
-    odds = np.exp(index)
-    total = odds.sum(axis=0)
-    odds /= total
-    return index, odds, total
+    def _at(self, params: Array) -> tuple[Array, ...]:
+        """Each class's index less the largest, its probability, and what normalises that."""
+        if not (self._latest and np.array_equal(self._latest[0], params)):
+            index = np.zeros(self.chosen.shape)
+            index[1:] = self.Q.dot(params.reshape(len(index) - 1, -1).T).T
+            index -= index.max(axis=0)
+            odds = np.exp(index)
+            total = odds.sum(axis=0)
+            odds /= total
+            self._latest = params.copy(), index, odds, total
+        return self._latest[1:]

@@ -1,5 +1,6 @@
 """Linear quantile regression, solved exactly."""
 
+from abc import abstractmethod
 from typing import Any
 
 import numpy as np
@@ -31,23 +32,30 @@ def density_weights(distance: Array, bandwidth: float) -> Array:
     return np.exp(-0.5 * (distance / width) ** 2) / (width * np.sqrt(2 * np.pi))
 
 
-class Quantile(IndexEstimator):
+class HingeEstimator(IndexEstimator):
+    """Minimises a sum of hinges exactly. Only the plain refit gives the solver every row."""
+
     default_loss = "check"
     q: float
 
+    @abstractmethod
+    def solve(self, sample: Sample, full: Any, screen: bool) -> Any: ...
+
+    def fit(self, sample: Sample) -> Any:
+        return self.solve(sample, None, screen=True)
+
+    def fit_fold(self, sample: Sample, full: Any) -> Any:
+        return self.solve(sample, full, screen=True)
+
+    def refit(self, sample: Sample) -> Any:
+        return self.solve(sample, None, screen=False)
+
+
+class Quantile(HingeEstimator):
     def __init__(self, q: float) -> None:
         self.q, self.name = q, f"Quantile regression ({q:g})"
 
-    def fit(self, sample: Sample) -> IndexFit:
-        return self._fit(sample, None, screen=True)
-
-    def fit_fold(self, sample: Sample, full: IndexFit) -> IndexFit:
-        return self._fit(sample, full, screen=True)
-
-    def refit(self, sample: Sample) -> IndexFit:
-        return self._fit(sample, None, screen=False)
-
-    def _fit(self, sample: Sample, full: IndexFit | None, screen: bool) -> IndexFit:
+    def solve(self, sample: Sample, full: IndexFit | None, screen: bool) -> IndexFit:
         span, weights = span_of(sample), sample.unit_weights
         if not span.rank:
             return IndexFit(np.zeros(sample.X.width), span)

@@ -10,9 +10,9 @@ from cvecon.arrays import Array, chunks
 from cvecon.design.design import Design
 from cvecon.design.sample import Sample
 from cvecon.errors import FitError
-from cvecon.estimators.index import IndexEstimator, fit_weights
+from cvecon.estimators.index import fit_weights
 from cvecon.estimators.linearization import Linearization
-from cvecon.estimators.quantile import density_bandwidth, density_weights
+from cvecon.estimators.quantile import HingeEstimator, density_bandwidth, density_weights
 from cvecon.estimators.ridge import PenalisedFit, scaled_pinv, standard_columns
 from cvecon.losses import residual_sign
 from cvecon.solvers.hinge import Hinges, Screen, minimise_hinges, smallest
@@ -20,26 +20,15 @@ from cvecon.solvers.matrix import Matrix
 from cvecon.splits.splits import Splits
 
 
-class SVR(IndexEstimator):
+class SVR(HingeEstimator):
     name = "Support vector regression"
-    default_loss = "check"
     invariant = False
-    q: float
 
     def __init__(self, penalty: float, epsilon: float, q: float, standardize: bool) -> None:
         self.penalty, self.epsilon, self.q, self.standardize = penalty, epsilon, q, standardize
         self.above, self.below = epsilon / q, -epsilon / (1 - q)  # the residuals where cost starts
 
-    def fit(self, sample: Sample) -> Any:
-        return self._fit(sample, None, screen=True)
-
-    def fit_fold(self, sample: Sample, full: Any) -> Any:
-        return self._fit(sample, full, screen=True)
-
-    def refit(self, sample: Sample) -> Any:
-        return self._fit(sample, None, screen=False)
-
-    def _fit(self, sample: Sample, full: Any, screen: bool) -> PenalisedFit:
+    def solve(self, sample: Sample, full: Any, screen: bool) -> PenalisedFit:
         frame, weights = Coordinates(self, sample), sample.unit_weights
         problem = frame.hinges(weights, frame.spread)
         anchor = (weights * sample.y) @ problem.X[: len(sample)] / len(sample)

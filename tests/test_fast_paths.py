@@ -1,0 +1,157 @@
+"""Each shortcut against the plain computation that it stands for."""
+
+import numpy as np
+import pandas as pd
+import patsy
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import cvecon
+from cvecon.design.formula import parse_formula
+from tests.cases import IV, iv_moments, linear
+from tests.data import assert_same, by_fold, make_data, make_series
+
+seeds = st.integers(0, 10**6)
+
+
+def assert_equals_refits(function, *args, rel=1e-7, **options):
+    assert_same(function(*args, **options), function(*args, engine="refit", **options), rel)
+
+
+@pytest.mark.parametrize("options", [{}, {"weights": "weight"}, {"time": "time"}])
+@pytest.mark.parametrize(
+    "terms", ["x + C(many)", "0 + C(many)", "x + C(ten) + C(many)", "w + x:C(many)"]
+)
+def test_a_factor_with_many_levels(terms, options):
+    data = make_data(25_000 if "ten" in terms else 2_500)
+    data["many"], data["ten"] = data.time * 7 % 113, data.time % 10
+    data.loc[5, "many"] = 500
+    assert_equals_refits(cvecon.cv_ols, f"y ~ {terms}", data, 3, **options)
+
+
+@given(st.integers(-3, 8), st.integers(-3, 8))
+def test_one_sweep_keeps_its_digits_far_from_the_origin(y_power, x_power):
+    data = make_data().round(2).assign(x=lambda d: np.round(d.x * 4) / 4, y=lambda d: np.round(d.y))
+    moved = data.assign(y=data.y + 2.0 ** (3 * y_power), x=data.x + 2.0 ** (3 * x_power))
+    assert_same(cvecon.cv_ols("y ~ x + w", data), cvecon.cv_ols("y ~ x + w", moved))
+
+
+@pytest.mark.parametrize("groups", [None, "id"])
+@pytest.mark.parametrize("weighted_loss", [True, False])
+def test_burmans_correction_for_many_folds(groups, weighted_loss):
+    data = make_data(120)
+    share = data.weight / data.weight.sum() if weighted_loss else pd.Series(1 / 120, data.index)
+
+    def mean_loss(train):
+        fit = smf.wls("y ~ x + w", train, weights=train.weight).fit()
+        return share @ (data.y - fit.predict(data)) ** 2
+
+    folds = data.groupby(groups or "time").groups.values()
+    expected = mean_loss(data) - sum(share[f].sum() * mean_loss(data.drop(f)) for f in folds)
+    options = {"weights": "weight", "weighted_loss": weighted_loss, "groups": groups}
+    result = cvecon.cv_ols("y ~ x + w", data, "loo", **options)
+    assert result.adjusted - result.cv_error == pytest.approx(expected, rel=1e-8)
+
+
+@given(
+    seeds,
+    st.sampled_from(["EntityEffects + TimeEffects", "TimeEffects"]),
+    st.sampled_from(["level", "within"]),
+    st.sampled_from([None, "weight"]),
+    st.sampled_from([2, 5, "loo"]),
+)
+@settings(max_examples=10)
+def test_period_effects_in_ragged_panels(seed, effects, target, weights, k):
+    data = make_data(120, seed)
+    data["t"] += data.id % 3
+    data.loc[1, "t"] = 9  # a period that one individual has
+    data = data.sample(frac=0.85, random_state=seed)
+    options = {"entity": "id", "time": "t", "target": target, "weights": weights}
+    assert_equals_refits(cvecon.cv_panel, f"y ~ x + w + {effects}", data, k, **options)
+
+
+def test_between_when_a_training_fold_has_equal_weights(data):
+    data = data.assign(weight=data.weight.where(data.id_fold == 0, 1)).drop([4, 9, 10, 13])
+    options = {"entity": "id", "model": "between", "folds": "id_fold", "weights": "weight"}
+    assert_equals_refits(cvecon.cv_panel, "y ~ x + w", data, **options)
+
+
+@given(
+    seeds,
+    st.sampled_from(["y ~ x + w + g", "y ~ 0 + x + w", "np.round(y) ~ binary + g"]),
+    st.sampled_from([1e-4, 0.05, 10]),
+    st.sampled_from([0, 0.2]),
+    st.booleans(),
+    st.sampled_from([{}, {"weights": "weight"}, {"time": "time"}]),
+)
+def test_support_vector_folds_solved_together(seed, formula, penalty, epsilon, scaled, options):
+    model = {"penalty": penalty, "epsilon": epsilon, "standardize": scaled, "q": 0.6}
+    assert_equals_refits(cvecon.cv_svr, formula, make_data(700, seed), rel=1e-5, **model, **options)
+
+
+@given(seeds, st.integers(1, 4), st.integers(0, 5), st.integers(0, 3))
+def test_splines_match_patsy(seed, degree, knots, decimals):
+    data = make_data(seed=seed)
+    data["x"] = np.round(data.x, decimals)
+    term = f"bs(x, df={degree + knots}, degree={degree})"
+    ours = cvecon.cv_ridge(f"y ~ {term}", data, penalty=1).full_fit.model.exog
+    assert ours == pytest.approx(np.asarray(patsy.dmatrix(term, data)), abs=1e-13)
+
+
+@given(
+    st.lists(st.sampled_from(["x", "y", "C(g)", "_a1", "log(x)", "Intercept"]), min_size=2),
+    st.sampled_from(["", " ", "  "]),
+)
+def test_plain_sums_parse_as_in_patsy(names, space):
+    text = f"{space}{names[0]}{space}~{space}" + f"{space}+ ".join(names[1:])
+    ours, theirs = parse_formula(text), patsy.ModelDesc.from_formula(text)
+    assert ours.outcomes == (theirs.lhs_termlist[0].name(),)
+    assert ours.terms == tuple(tuple(f.name() for f in t.factors) for t in theirs.rhs_termlist)
+    assert all(origin.relevant_code() == name for name, origin in ours.origins.items())
+
+
+def test_multinomial_logit_matches_statsmodels(data):
+    def chance(train, test):
+        chances = smf.mnlogit("choice ~ x + w + g", train).fit(disp=0).predict(test).to_numpy()
+        return chances[np.arange(len(test)), test.choice]
+
+    result = cvecon.cv_mle("choice ~ x + w + g", data, folds="fold", model_class=sm.MNLogit)
+    plain = smf.mnlogit("choice ~ x + w + g", data).fit(disp=0)
+    assert result.cv_error == pytest.approx(-np.log(by_fold(data, chance)).mean(), rel=1e-7)
+    assert np.asarray(result.full_fit.bse) == pytest.approx(np.asarray(plain.bse), rel=1e-6)
+
+
+def test_a_separated_multinomial_logit_is_refused(data):
+    data["choice"] = np.digitize(data.x, [-0.5, 0.5])
+    with pytest.raises(ValueError, match=r"separation|did not converge"):
+        cvecon.cv_mle("choice ~ x", data, model_class=sm.MNLogit)
+
+
+def test_moments_may_overwrite_the_instruments(data):
+    def in_place(params, endog, exog, instruments):
+        instruments *= (endog - exog @ params)[:, None]
+        return instruments
+
+    model = {"predict": linear, "start": [0] * 4}
+    assert_same(*(cvecon.cv_gmm(IV, data, moments=f, **model) for f in (in_place, iv_moments)))
+
+
+@pytest.mark.parametrize("options", [{}, {"scheme": "hblock"}, {"scheme": "rolling"}])
+@pytest.mark.parametrize("horizon", [2, 5])
+def test_unrolled_forecasts_of_a_system(horizon, options):
+    data = make_series().drop([40, 90])
+    model = {"lags": [1, 3], "trend": "ct", "horizon": horizon, "multistep": "iterated"}
+    assert_equals_refits(cvecon.cv_var, ["y", "x"], data, time="t", **model, **options)
+
+
+@pytest.mark.parametrize("options", [{}, {"scheme": "kfold", "weights": "weight"}])
+def test_bootstrap_draws_together_equal_draws_alone(options, monkeypatch):
+    monkeypatch.setattr("cvecon.engine.bootstrap.DRAWS", 60)
+    data = make_series(ar=(0.9,)).assign(weight=lambda d: 1 + d.t % 3).drop([40, 90])
+    result = cvecon.cv_var(["y", "x"], data, lags=2, time="t", **options)
+    together = result.ts_diagnostics().finite_sample_bias
+    monkeypatch.setattr("cvecon.splits.splits.Splits.sweeps", lambda *_: False)
+    assert result.ts_diagnostics().finite_sample_bias == pytest.approx(together, rel=1e-8)
