@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import cvecon
 from cvecon.design.formula import parse_formula
+from cvecon.engine.process import Process
 from tests.cases import IV, iv_moments, linear
 from tests.data import assert_same, by_fold, make_data, make_series
 
@@ -155,3 +156,27 @@ def test_bootstrap_draws_together_equal_draws_alone(options, monkeypatch):
     together = result.ts_diagnostics().finite_sample_bias
     monkeypatch.setattr("cvecon.splits.splits.Splits.sweeps", lambda *_: False)
     assert result.ts_diagnostics().finite_sample_bias == pytest.approx(together, rel=1e-8)
+
+
+@pytest.mark.parametrize("model", ["fe", "twoway"])
+def test_a_dominant_weight_far_from_the_origin(model, data):
+    data = data.assign(y=data.y + 1e9, weight=np.where(data.time == 3, 1e7, 1))
+    options = {"entity": "id", "time": "t", "weights": "weight", "weighted_loss": False}
+    assert_equals_refits(cvecon.cv_panel, "y ~ x + w", data, model=model, rel=1e-5, **options)
+
+
+def test_bootstrap_draws_follow_the_fitted_recursion():
+    data = make_series(1300).drop([40, 510, 900])
+    run = cvecon.cv_var(["y", "x"], data, lags=[1, 7], time="t")._run
+    sample, coef, lags = (
+        run.models.main.sample,
+        run.models.main.fit.coef,
+        run.problem.design.own_lags,
+    )
+    X, innovations = next(Process(sample, coef, lags, 0).simulate(slice(0, 2)))
+    drawn = pd.DataFrame(X[1].T @ coef + innovations[1].T, sample.step)
+    for lag in lags:
+        column = sample.names.index(lag.column)
+        earlier = drawn[lag.equation].reindex(sample.step - lag.periods).to_numpy()
+        expected = np.where(np.isnan(earlier), sample.exog[:, column], earlier)
+        assert X[1, column] == pytest.approx(expected, abs=1e-10)

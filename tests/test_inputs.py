@@ -499,8 +499,18 @@ def test_full_fit_predicts_from_index_levels(data):
     assert fit.predict(indexed).to_numpy() == pytest.approx(fit.fittedvalues)
 
 
-@pytest.mark.parametrize("term", ["np.log(x).diff()", "(x**0.5).groupby(id).shift().fillna(0)"])
+@pytest.mark.parametrize("term", ["np.log(x).diff()", "(x**0.5).groupby(id).shift()"])
 def test_an_undefined_value_inside_a_difference_is_not_taken_as_missing(data, term):
     with pytest.raises(ValueError, match="is not a number in rows"):
         cvecon.cv_ols(f"y ~ I({term})", data)
-    assert cvecon.cv_ols(f"y ~ I({term})", data.assign(x=data.level)).nobs >= len(data) - 1
+    assert cvecon.cv_ols(f"y ~ I({term})", data.assign(x=data.level)).nobs >= 0.75 * len(data)
+
+
+@pytest.mark.parametrize(
+    "code", ["x.groupby(id).transform(lambda x: x.cumsum())", "np.sqrt(x).ffill().shift()"]
+)
+def test_terms_that_read_neighbours_equal_their_columns(data, code):
+    data.loc[7, "w"] = np.nan
+    with np.errstate(invalid="ignore"):
+        data["made"] = eval(code, {"np": np, **data})
+    assert_same(*(cvecon.cv_ols(f"y ~ w + {term}", data) for term in (code, "made")))

@@ -1,5 +1,6 @@
 """Likelihood, moment, kernel and user-defined estimators against their libraries."""
 
+from fractions import Fraction
 from functools import partial
 
 import numpy as np
@@ -7,6 +8,8 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import stats
 from scipy.optimize import curve_fit, linprog
 from sklearn.compose import make_column_transformer
@@ -18,12 +21,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from statsmodels.base.model import GenericLikelihoodModel
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import cvecon
 from benchmarks import designs
 from tests.cases import cubic, exponential, iv_moments, linear
-from tests.data import assert_same, by_fold, text
+from tests.data import assert_same, by_fold, make_data, text
 
 families, links = sm.families, sm.families.links
 GLMS = [
@@ -328,3 +332,96 @@ def test_log_loss_of_a_confident_mistake_is_exact(data, name, distribution):
     rows = getattr(cvecon, f"cv_{name}")("binary ~ x", data, folds="fold").pointwise
     assert rows.predicted[row] == 1
     assert rows.loss[row] == pytest.approx(-distribution.logsf(params @ [1, 100]))
+
+
+CONTROLS = {
+    "age": lambda w: np.round(40 + 10 * w),
+    "income": lambda w: 3e4 * np.exp(w),
+    "year": lambda w: np.round(2005 + 3 * w),
+}
+
+
+@pytest.mark.parametrize("control", CONTROLS)
+@given(st.integers(0, 10**6), st.sampled_from([0.1, 1]), st.sampled_from([5, "loo"]))
+@settings(max_examples=6)
+def test_gmm_with_moments_of_very_different_sizes(control, seed, strength, k):
+    data = make_data(60, seed)
+    data = data.assign(w=CONTROLS[control](data.w), d=data.d - (1 - strength) * 0.8 * data.z1)
+    formula, model = "y ~ w + [d ~ z1]", {"moments": iv_moments, "predict": linear}
+    ours = cvecon.cv_gmm(formula, data, k, start=[0, 0, 0], **model)
+    exact = cvecon.cv_iv(formula, data, k)
+    assert (ours.cv_error, ours.bse) == pytest.approx((exact.cv_error, exact.bse), rel=1e-5)
+
+
+@pytest.mark.parametrize("control", CONTROLS)
+def test_overidentified_gmm_against_exact_arithmetic(control, data):
+    data["w"] = CONTROLS[control](data.w)
+
+    def exact(train, test):
+        def rational(names):
+            return np.vectorize(Fraction)(train.assign(one=1.0)[names].to_numpy())
+
+        cross = rational(["one", "w", "z1", "z2"]).T @ rational(["one", "w", "d", "y"])
+        system = cross[:, :3].T @ cross
+        for row in range(3):
+            pivot = system[row] / system[row, row]
+            system -= np.outer(system[:, row], pivot)
+            system[row] = pivot
+        return sm.add_constant(test[["w", "d"]]) @ system[:, 3].astype(float)
+
+    model = {"moments": iv_moments, "predict": linear, "start": [0, 0, 0]}
+    ours = cvecon.cv_gmm("y ~ w + [d ~ z1 + z2]", data, folds="fold", **model)
+    assert ours.pointwise.predicted.to_numpy() == pytest.approx(by_fold(data, exact), abs=1e-5)
+
+
+@pytest.mark.parametrize("terms", ["{0}", "{0} + I({0}**2)"])
+def test_nls_does_not_need_a_centred_year(terms, data):
+    data = data.assign(centred=np.round(3 * data.x), year=np.round(3 * data.x) + 2005)
+    model = {"mean": exponential, "start": [0] * (1 + terms.count("{")), "loss": cubic}
+    raw, centred = (
+        cvecon.cv_nls(f"level ~ {terms.format(name)}", data, **model)
+        for name in ("year", "centred")
+    )
+    assert_same(raw, centred, 1e-5)
+    assert raw.full_fit.bse[-1] == pytest.approx(centred.full_fit.bse[-1], rel=1e-4)
+
+
+def test_a_redundant_parameter_leaves_the_predictions_identified(data):
+    result = cvecon.cv_nls(
+        "y ~ x", data, mean=lambda p, X: p[0] + p[1] * p[2] * X[:, 1], start=[0, 1, 1], loss=cubic
+    )
+    assert_same(result, cvecon.cv_ols("y ~ x", data, loss=cubic), 1e-6)
+    assert "parameters are not" in text(result)
+
+
+@pytest.mark.parametrize("engine", ["auto", "refit"])
+@pytest.mark.parametrize("column", ["(fold == 0) * z1", "x + (fold == 0) * z1"])
+def test_nls_refuses_a_parameter_that_only_held_out_rows_identify(column, engine, data):
+    model = {"mean": linear, "start": [0, 0, 0], "folds": "fold", "engine": engine}
+    with pytest.raises(ValueError, match=r"fold 0.*not identified"):
+        cvecon.cv_nls(f"y ~ x + I({column})", data, **model)
+
+
+class Normal(GenericLikelihoodModel):
+    def loglikeobs(self, params):
+        return -((self.endog - self.exog @ params) ** 2) / 2
+
+
+def test_a_likelihood_does_not_need_a_centred_year(data):
+    data["year"] = np.round(3 * data.x) + 2005
+    ours = cvecon.cv_mle("y ~ year + w", data, model_class=Normal, predict=linear, loss=cubic)
+    assert_same(ours, cvecon.cv_ols("y ~ year + w", data, loss=cubic), 1e-5)
+
+
+@pytest.mark.parametrize("weights", [None, "weight"])
+def test_counts_that_are_not_overdispersed_are_refused(weights, data):
+    data["count"] = np.random.default_rng(0).binomial(8, 0.3, len(data))
+    with pytest.raises(ValueError, match="boundary"):
+        cvecon.cv_mle("count ~ x", data, model_class=sm.NegativeBinomial, weights=weights)
+
+
+def test_standard_errors_leave_out_a_separated_level(data):
+    data["binary"] *= data.g != "c"
+    ours = cvecon.cv_mle("binary ~ x + g", data, model_class=sm.Probit).full_fit.bse
+    plain = smf.probit("binary ~ x + g", data[data.g != "c"]).fit(disp=0).bse
+    assert ours[plain.index].to_numpy() == pytest.approx(plain, rel=1e-5)

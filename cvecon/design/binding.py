@@ -5,6 +5,7 @@ import inspect
 from copy import deepcopy
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import patsy.builtins
 
@@ -14,9 +15,10 @@ from cvecon.errors import check_integer
 
 _HANDLES_MISSING = {"fillna", "isna", "isnull", "notna", "notnull", "isnan", "nan_to_num"}
 _MAKES_MISSING = {"where", "mask", "map", "replace", "nan", "NA", "to_numeric"}
+_FILLS = {"ffill", "bfill", "interpolate"}
 _READS_NEIGHBOURS = {
     *("shift", "diff", "pct_change", "rolling", "expanding", "ewm", "cumsum", "cumprod"),
-    *("ffill", "bfill", "interpolate"),
+    *_FILLS,
 }
 _CENTRING = {patsy.builtins.center: "shift", patsy.builtins.standardize: "scale"}
 
@@ -34,8 +36,7 @@ class _Binder(ast.NodeTransformer):
     def bind(self, tree: ast.expr, on_all_rows: bool = False) -> Expression:
         self.on_all_rows = on_all_rows
         nodes = list(ast.walk(tree))
-        self.local = {node.arg for node in nodes if isinstance(node, ast.arg)}
-        self.local |= {
+        self.local = {
             n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)
         }
         makes_missing = any(_last_name(node) in _MAKES_MISSING for node in nodes)
@@ -74,6 +75,12 @@ class _Binder(ast.NodeTransformer):
             return self._placeholder(node.id)
         self.constants[node.id] = self.scope.value(node.id)
         return node
+
+    def visit_Lambda(self, node: ast.Lambda) -> ast.AST:
+        outer = self.local
+        self.local = outer | {each.arg for each in ast.walk(node.args) if isinstance(each, ast.arg)}
+        visited, self.local = self.generic_visit(node), outer
+        return visited
 
     def visit_keyword(self, node: ast.keyword) -> ast.AST:
         # levels=names is a setting, even when it happens to be as long as the data.
@@ -173,12 +180,26 @@ class _Binder(ast.NodeTransformer):
         if timeline is not None and not timeline.unbroken:
             raise ValueError(f"{name} would cross gaps or individuals. Write it with lag(x, j).")
         series = _series_read(node)
-        read = _Binder(self.scope, self.from_origin).bind(deepcopy(series))
-        if read.inputs:
-            self.scope.check_defined(ast.unparse(series), read, self.scope.evaluate(read))
+        fills = any(_last_name(each) in _HANDLES_MISSING | _FILLS for each in ast.walk(node))
+        if not fills and self._is_arithmetic(series):
+            read = _Binder(self.scope, self.from_origin).bind(deepcopy(series))
+            if read.inputs:
+                self.scope.check_defined(ast.unparse(series), read, self.scope.evaluate(read))
         inner = _Binder(self.scope, self.from_origin).bind(node, on_all_rows=True)
         self.scope.columns[name] = self.scope.derive(name, inner)
         return self._placeholder(name)
+
+    def _is_arithmetic(self, node: ast.expr) -> bool:
+        """Whether each row's value comes from that row alone, by operators and NumPy's ufuncs."""
+        calls = (each.func for each in ast.walk(node) if isinstance(each, ast.Call))
+        return (
+            isinstance(node, ast.BinOp | ast.Call)
+            and all(
+                isinstance(function, np.ufunc) or function is patsy.builtins.Q
+                for function in map(self._resolve, calls)
+            )
+            and not any(isinstance(each, ast.Subscript) for each in ast.walk(node))
+        )
 
     def _constant(self, node: ast.expr) -> Any:
         return eval(_compile(node), {**DEFAULT_NAMES, **self.scope.names})
@@ -219,9 +240,13 @@ def _learns(tree: ast.AST) -> bool:
 
 
 def _reads_neighbours(node: ast.expr) -> bool:
-    """Whether a chain of method calls includes one such as shift or rolling."""
+    """Whether a chain of method calls includes one such as shift or rolling, or applies one."""
     while isinstance(node, ast.Call | ast.Attribute):
-        if _last_name(node) in _READS_NEIGHBOURS:
+        given = (
+            [*node.args, *(k.value for k in node.keywords)] if isinstance(node, ast.Call) else []
+        )
+        applied = (n for each in given if isinstance(each, ast.Lambda) for n in ast.walk(each))
+        if any(_last_name(each) in _READS_NEIGHBOURS for each in (node, *applied)):
             return True
         node = node.func if isinstance(node, ast.Call) else node.value
     return False

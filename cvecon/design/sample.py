@@ -60,9 +60,8 @@ class Sample:
         return np.ones(len(self)) if self.weights is None else self.weights / self.weights.mean()
 
     @cached_property
-    def root_shares(self) -> Array:
-        """Square roots of the weights that sum to one."""
-        return np.sqrt(self.unit_weights / len(self))
+    def root_weights(self) -> Array:
+        return np.sqrt(self.unit_weights)
 
     @cached_property
     def all_instruments(self) -> Array:

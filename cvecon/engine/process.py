@@ -2,11 +2,9 @@
 
 import copy
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.linalg import splu
+from scipy.linalg.lapack import dtbtrs
 
 from cvecon.arrays import Array, chunks
 from cvecon.design.design import OwnLag
@@ -56,27 +54,30 @@ class Process:
         # With the outcomes flattened row by row, where each lag reads; -1 finds an added zero.
         equations = np.array([[lag.equation] for lag in self.lags])
         sources = np.where(earlier < 0, -1, earlier * self.coef.shape[1] + equations)
-        recursion, level = self._recursion(sources), fixed.T @ self.coef
+        y = np.zeros((count, self.residual.size + 1))
+        y[:, :-1] = (signs[..., None] * self.residual + fixed.T @ self.coef).reshape(count, -1)
+        self._feed_back(y, sources)
         for run in chunks(count, fixed.size, 2**17):
-            innovations = signs[run, :, None] * self.residual
-            y = np.zeros((len(innovations), level.size + 1))
-            y[:, :-1] = recursion.solve((innovations + level).reshape(len(y), -1).T).T
-            X = np.tile(fixed, (len(y), 1, 1))
+            X = np.tile(fixed, (run.stop - run.start, 1, 1))
             for column, source in zip(self.columns, sources, strict=True):
-                X[:, column] += y.take(source, axis=1)
-            yield X, innovations.swapaxes(1, 2)
+                X[:, column] += y[run].take(source, axis=1)
+            yield X, signs[run, None] * self.residual.T
 
-    def _recursion(self, sources: Array) -> Any:
-        """The outcomes less their lagged parts are the shocks: a triangular system to solve."""
-        lag, row = np.nonzero(sources >= 0)
-        equations = self.coef.shape[1]
-        targets = row[:, None] * equations + np.arange(equations)
-        size = len(self.sample) * equations
-        feedback = sparse.csc_matrix(
-            (
-                self.coef[self.columns][lag].ravel(),
-                (targets.ravel(), sources[lag, row].repeat(equations)),
-            ),
-            (size, size),
-        )
-        return splu(sparse.identity(size, format="csc") - feedback, "NATURAL", diag_pivot_thresh=0)
+    def _feed_back(self, y: Array, sources: Array) -> None:
+        """Add the lagged parts to the shocks, a run of rows at a time. Each is a banded system."""
+        slopes, equations = self.coef[self.columns], self.coef.shape[1]
+        reach = max(lag.periods for lag in self.lags)
+        for run in chunks(len(self.sample), equations, 2**10):
+            first, last, read = run.start * equations, run.stop * equations, sources[:, run]
+            known = np.where(read[:, :reach] < first, read[:, :reach], -1)
+            carried = (y[:, known.T] @ slopes).reshape(len(y), -1)
+            y[:, first : first + carried.shape[1]] += carried
+            lag, row = np.nonzero(read >= first)
+            column = read[lag, row, None] - first
+            below = row[:, None] * equations + np.arange(equations) - column
+            depth = below.max(initial=0) + 1
+            band = np.bincount(
+                (column * depth + below).ravel(), -slopes[lag].ravel(), (last - first) * depth
+            )
+            solved = dtbtrs(band.reshape(-1, depth).T, y[:, first:last].T, uplo="L", diag="U")[0]
+            y[:, first:last] = solved.T

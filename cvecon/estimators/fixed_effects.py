@@ -12,7 +12,7 @@ from cvecon.design.sample import Sample
 from cvecon.design.timeline import earlier_rows
 from cvecon.errors import FitError
 from cvecon.estimators.base import FoldPredictions
-from cvecon.estimators.index import IndexFit, fold_indices, pending_folds
+from cvecon.estimators.index import IndexFit, fit_weights, fold_indices, pending_folds
 from cvecon.estimators.linearization import Linearization
 from cvecon.estimators.ols import OLS
 from cvecon.estimators.panel import Panel, entities, without_rounding
@@ -67,11 +67,12 @@ class FixedEffects(Panel):
 
     def fit(self, sample: Sample) -> EffectsFit:
         columns = np.vstack([sample.exog.T, sample.y]).T
+        centre = sample.unit_weights @ columns / len(sample)
+        columns -= centre  # or a heavy row would multiply the rounding error of its mean
         swept, weights, periods = self.sweep(sample, columns)
         X = Matrix(without_rounding(swept[:, :-1], sample.exog))
         within = Sample(swept[:, -1], X, sample.names, weights)
         slopes = OLS().fit(within)
-        centre = sample.unit_weights @ columns / len(sample)
         return self._with_effects(
             EffectsFit(slopes.coef, slopes.span, within, centre, periods, None), sample
         )
@@ -112,16 +113,19 @@ class FixedEffects(Panel):
             coefs, effects = fold_effects(
                 full, full.periods, full.swept, sample, splits, self.by_entity
             )
-        X, weights, folds = sample.X, sample.unit_weights, splits.fold_of_row
+        # Centred, since the training sums are differences and would lose their digits.
+        X, y = Matrix(sample.exog - full.centre[:-1]), sample.y - full.centre[-1]
+        weights, folds = sample.unit_weights, splits.fold_of_row
         held_out = np.column_stack(
             [
-                X.group_sums(folds, weights),
-                np.bincount(folds, weights * sample.y),
+                X.group_sums(folds, fit_weights(sample)),
+                np.bincount(folds, weights * y),
                 np.bincount(folds, weights),
             ]
         )
         trained = held_out.sum(axis=0) - held_out
         levels = (trained[:, -2] - np.einsum("kj,kj->k", trained[:, :-2], coefs)) / trained[:, -1]
+        levels += full.centre[-1]
         values = fold_indices(X, coefs, splits, everywhere)
         values += levels[:, None] if everywhere else levels[folds]
         if full.periods is not None and effects is not None:

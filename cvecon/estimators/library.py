@@ -135,10 +135,14 @@ def moment_result(
         def predict(self, params: Array, exog: Any = None) -> Array:
             return predict(params, self.exog if exog is None else exog)
 
+    class Results(gmm.GMMResults):
+        def _cov_params(self, **_: Any) -> Array:
+            return covariance
+
     count = conditions(params).shape[1]
     model = Moments(*labelled(design), None, k_moms=count, k_params=len(params))
     model.data.xnames = [f"p{index}" for index in range(len(params))]
-    results = gmm.GMMResults(
+    return Results(
         model=with_formula(model, design),
         params=params,
         weights=np.eye(count),
@@ -146,5 +150,3 @@ def moment_result(
         options_other={"weights_method": "cov", "has_optimal_weights": False},
         optim_args={},
     )
-    results.cov_params_default = covariance
-    return results

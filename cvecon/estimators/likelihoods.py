@@ -1,80 +1,137 @@
 """A likelihood on one sample, with its parameters as one flat vector."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from functools import partial
 from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf
 
 from cvecon.arrays import Array, scale_rows
 from cvecon.errors import FitError
+from cvecon.solvers.axes import find_axes
 from cvecon.solvers.matrix import Matrix
-from cvecon.solvers.smooth import RELATIVE_CHANGE, hessian_from, jacobian, minimise, natural_steps
+from cvecon.solvers.smooth import (
+    NOT_CONVERGED,
+    RELATIVE_CHANGE,
+    Function,
+    jacobian,
+    minimise,
+    natural_steps,
+)
 
 
 class Likelihood(ABC):
+    """Derivatives are along the rows of a `frame`: parameter moves of about unit effect."""
+
     shares: Array  # the rows' weights, which sum to one
 
     @abstractmethod
     def by_row(self, params: Array) -> Array: ...
 
     @abstractmethod
-    def scores(self, params: Array, steps: Array) -> Array: ...
+    def scores(self, params: Array, frame: Array) -> Array: ...
 
     @abstractmethod
-    def gradient(self, steps: Array) -> Callable[[Array], Array]:
+    def gradient(self, params: Array, frame: Array) -> Array:
         """Of `value`."""
 
     @abstractmethod
     def predict(self, params: Array) -> Array: ...
 
     @abstractmethod
-    def first_guess(self, start: Any) -> tuple[Array, Array, Array]:
-        """Parameters to descend from, steps for derivatives, and a rough Hessian there."""
+    def maximum(self, start: Any) -> tuple[Array, Array, Array]:
+        """The parameters, a frame there, and a rough Hessian on it."""
 
     def value(self, params: Array) -> float:
         return -float(self.shares @ self.by_row(params))
 
-    def hessian(self, params: Array, steps: Array) -> Array:
-        return hessian_from(self.gradient(steps), params, steps)
+    def hessian(self, params: Array, frame: Array, rough: bool = False) -> Array:
+        base = self.gradient(params, frame) if rough else None
+        slopes = slopes_along(partial(self.gradient, frame=frame), params, 10 * frame, base) / 10
+        return (slopes + slopes.T) / 2
 
-    def maximise(self, params: Array, steps: Array, hessian: Array) -> Array:
-        refresh = partial(self.hessian, steps=steps)
-        return minimise(self.value, self.gradient(steps), refresh, params, steps, hessian)
+    def climb(self, params: Array, frame: Array, hessian: Array) -> tuple[Array, float]:
+        """The maximum from a point near it, and about what that gained."""
+        move = minimise(
+            lambda move: self.value(params + move @ frame),
+            lambda move: self.gradient(params + move @ frame, frame),
+            lambda move: self.hessian(params + move @ frame, frame),
+            hessian,
+        )
+        return params + move @ frame, abs(move @ hessian @ move)
+
+
+def slopes_along(
+    function: Function, params: Array, frame: Array, base: Array | None = None
+) -> Array:
+    return jacobian(function, params, RELATIVE_CHANGE * frame, base) / RELATIVE_CHANGE
 
 
 class LibraryLikelihood(Likelihood):
     """A statsmodels model."""
 
-    def __init__(self, model: Any, weights: Array, by_class: bool) -> None:
-        self.model, self.shares, self.by_class = model, weights / weights.sum(), by_class
+    def __init__(self, model: Any, weights: Array, by_class: bool, whitened: bool) -> None:
+        self.model, self.shares = model, weights / weights.sum()
+        self.by_class, self.whitened = by_class, whitened
         # The generic class differentiates with steps that ignore the parameters' scale.
         self.numerical = type(model).score_obs.__qualname__.startswith("GenericLikelihoodModel")
+        self.by_rows = self.numerical or np.ptp(self.shares) > 0
 
     def by_row(self, params: Array) -> Array:
         with np.errstate(all="ignore"):
             values = np.asarray(self.model.loglikeobs(params))
         return values if values.ndim == 1 else values.sum(axis=1)
 
-    def scores(self, params: Array, steps: Array) -> Array:
+    @np.errstate(all="ignore")
+    def scores(self, params: Array, frame: Array) -> Array:
         if self.numerical:
-            return jacobian(self.by_row, params, steps)
-        with np.errstate(all="ignore"):
-            return np.asarray(self.model.score_obs(params))
+            return slopes_along(self.by_row, params, frame)
+        return np.asarray(self.model.score_obs(params)) @ frame.T
 
-    def gradient(self, steps: Array) -> Callable[[Array], Array]:
-        if self.numerical or np.ptp(self.shares) > 0:
-            return lambda params: -self.shares @ self.scores(params, steps)
-        return self._plain_gradient
+    @np.errstate(all="ignore")
+    def gradient(self, params: Array, frame: Array) -> Array:
+        if self.by_rows:
+            return -self.shares @ self.scores(params, frame)
+        return -frame @ np.ravel(self.model.score(params)) / len(self.shares)
 
     def predict(self, params: Array) -> Array:
         shaped = params.reshape(self.model.K, -1, order="F") if self.by_class else params
         with np.errstate(all="ignore"):
             return np.array(self.model.predict(shaped), dtype=float)
 
-    def first_guess(self, start: Any) -> tuple[Array, Array, Array]:
+    def maximum(self, start: Any) -> tuple[Array, Array, Array]:
+        params = self._first_guess(start)
+        for _ in range(5):
+            if self.whitened:
+                frame = np.diag(natural_steps(self.by_row, params)) / RELATIVE_CHANGE
+            else:
+                frame = find_axes(self.by_row, params).shifts / RELATIVE_CHANGE
+            hessian = self.hessian(params, frame, rough=True)
+            if dpotrf(hessian - 0.01 * np.diag(hessian.diagonal()))[1]:  # too flat to be rough
+                hessian = self.hessian(params, frame)
+            params, gain = self.climb(params, frame, hessian)
+            if gain < 1e-6:
+                return params, frame, hessian
+        raise FitError(NOT_CONVERGED)
+
+    def climb(self, params: Array, frame: Array, hessian: Array) -> tuple[Array, float]:
+        params, gain = super().climb(params, frame, hessian)
+        self._check_dispersion(params)
+        return params, gain
+
+    def _check_dispersion(self, params: Array) -> None:
+        """As alpha nears 0, statsmodels' likelihood turns to rounding noise, with false maxima."""
+        family = any("NegativeBinomial" in each.__name__ for each in type(self.model).__mro__)
+        has_alpha = family and getattr(self.model, "loglike_method", "") != "geometric"
+        if has_alpha and params[-1] < min(1e-5, 1e-3 / np.mean(self.model.endog)):
+            raise FitError(
+                "alpha is at its boundary of 0, since these counts are not overdispersed. Use a "
+                "Poisson model, or cv_glm with a fixed alpha."
+            )
+
+    def _first_guess(self, start: Any) -> Array:
         from cvecon.estimators.library import quietly
 
         # A gradient step can leave a user's likelihood undefined, where the simplex survives.
@@ -85,14 +142,8 @@ class LibraryLikelihood(Likelihood):
                 )
             params = np.asarray(first.params).ravel("F")
             if np.isfinite(self.value(params)):
-                steps = natural_steps(self.by_row, params)
-                gradient = self.gradient(steps)
-                return params, steps, hessian_from(gradient, params, steps, gradient(params))
+                return params
         raise FitError("the likelihood is not finite. Pass start=, or rescale the data.")
-
-    def _plain_gradient(self, params: Array) -> Array:
-        with np.errstate(all="ignore"):
-            return -np.ravel(self.model.score(params)) / len(self.shares)
 
 
 class Multinomial(Likelihood):
@@ -107,29 +158,33 @@ class Multinomial(Likelihood):
         index, _, total = self._at(params)
         return np.einsum("ji,ji->i", self.chosen, index) - np.log(total)
 
-    def scores(self, params: Array, steps: Array) -> Array:
-        return np.hstack([scale_rows(self.Q.dense, error) for error in self._errors(params)])
+    def scores(self, params: Array, frame: Array) -> Array:
+        return (
+            np.hstack([scale_rows(self.Q.dense, error) for error in self._errors(params)]) @ frame.T
+        )
 
-    def gradient(self, steps: Array) -> Callable[[Array], Array]:
-        return lambda params: -self.Q.tdot((self._errors(params) * self.shares).T).ravel("F")
+    def gradient(self, params: Array, frame: Array) -> Array:
+        return -frame @ self.Q.tdot((self._errors(params) * self.shares).T).ravel("F")
 
-    def hessian(self, params: Array, steps: Array) -> Array:
+    def hessian(self, params: Array, frame: Array, rough: bool = False) -> Array:
         chances, width = self._at(params)[1][1:], self.Q.width
         blocks = np.empty((len(chances), width, len(chances), width))
         for i, j in combinations_with_replacement(range(len(chances)), 2):
             weights = self.shares * chances[i] * (1 - chances[i] if i == j else chances[j])
             blocks[i, :, j] = blocks[j, :, i] = self.Q.gram(weights) * (1 if i == j else -1)
-        return blocks.reshape(len(params), -1)
+        return frame @ blocks.reshape(len(params), -1) @ frame.T
 
     def predict(self, params: Array) -> Array:
         return self._at(params)[1].T.copy(order="F")
 
-    def first_guess(self, start: Any) -> tuple[Array, Array, Array]:
-        """The classes' overall shares, where the whitened columns make the Hessian plain."""
+    def maximum(self, start: Any) -> tuple[Array, Array, Array]:
+        """From the classes' overall shares, where the whitened columns make the Hessian plain."""
         shares = self.chosen @ self.shares
         params = np.kron(np.log(shares[1:] / shares[0]), self.Q.tdot(self.shares))
         spread = np.diag(shares[1:]) - np.outer(shares[1:], shares[1:])
-        return params, np.full(len(params), RELATIVE_CHANGE), np.kron(spread, np.eye(self.Q.width))
+        frame = np.eye(len(params))
+        params = self.climb(params, frame, np.kron(spread, np.eye(self.Q.width)))[0]
+        return params, frame, self.hessian(params, frame)
 
     def _errors(self, params: Array) -> Array:
         return self.chosen[1:] - self._at(params)[1][1:]

@@ -15,11 +15,11 @@ from cvecon.design.sample import Sample
 from cvecon.errors import FitError
 from cvecon.estimators.base import Estimator
 from cvecon.estimators.index import span_of
-from cvecon.estimators.likelihoods import LibraryLikelihood, Likelihood, Multinomial
+from cvecon.estimators.likelihoods import LibraryLikelihood, Likelihood, Multinomial, slopes_along
 from cvecon.estimators.linearization import Linearization
 from cvecon.estimators.separation import unseparated, with_cells
 from cvecon.solvers.matrix import Matrix
-from cvecon.solvers.smooth import jacobian, scaled_inverse
+from cvecon.solvers.smooth import scaled_inverse
 from cvecon.solvers.span import Span
 
 _KINDS = {
@@ -33,7 +33,7 @@ _KINDS = {
 @dataclass(frozen=True, eq=False)
 class LikelihoodFit:
     params: Array
-    steps: Array
+    frame: Array
     hessian: Array  # rough, for the folds to start from
     span: Span | None  # with `basis`, for a model that sees its columns only through an index
     basis: Array | None
@@ -89,11 +89,7 @@ class MLE(Estimator):
         sample = self._usable(sample)
         span, basis = self._basis(sample)
         likelihood = self._likelihood(sample, basis)
-        params, steps, hessian = likelihood.first_guess(self.start)
-        moved = likelihood.maximise(params, steps, hessian) - params
-        if abs(moved @ hessian @ moved) > 1e-6:
-            hessian = likelihood.hessian(params + moved, steps)
-        return LikelihoodFit(params + moved, steps, hessian, span, basis)
+        return LikelihoodFit(*likelihood.maximum(self.start), span, basis)
 
     def refit(self, sample: Sample) -> LikelihoodFit:
         plain = copy.copy(self)
@@ -107,7 +103,7 @@ class MLE(Estimator):
             return self.fit(sample)
         likelihood = self._likelihood(usable, full.basis)
         try:
-            params = likelihood.maximise(full.params, full.steps, full.hessian)
+            params = likelihood.climb(full.params, full.frame, full.hessian)[0]
         except FitError:  # the fold's optimum may be far from the full fit, as in a mixture
             return self.fit(sample)
         return replace(full, params=params, span=span)
@@ -128,7 +124,7 @@ class MLE(Estimator):
 
     def linearize(self, fit: LikelihoodFit, sample: Sample) -> Linearization:
         likelihood = self._likelihood(sample, fit.basis)
-        scores, weights = likelihood.scores(fit.params, fit.steps), sample.unit_weights
+        scores, weights = likelihood.scores(fit.params, fit.frame), sample.unit_weights
         if fit.span is not None:
             weights = weights * ~fit.span.outside(self._columns(sample))
         if self.information == "opg":
@@ -144,7 +140,7 @@ class MLE(Estimator):
                 moved = self._point(likelihood, params, sample) * slopes
                 return moved if moved.ndim == 1 else moved.sum(axis=1)
 
-            return [(Matrix(jacobian(along, fit.params, fit.steps)), np.ones(len(sample)))]
+            return [(Matrix(slopes_along(along, fit.params, fit.frame)), np.ones(len(sample)))]
 
         return Linearization.from_chain(
             scale_rows(scores, weights) @ scaled_inverse(information), chain
@@ -159,7 +155,10 @@ class MLE(Estimator):
         with library.quietly():
             model = self.model_class(endog, exog, **self._per_row(sample))
         back = self._to_original(fit, model)
-        covariance = back @ scaled_inverse(self._hessian(fit, sample)) @ back.T / len(sample)
+        usable = self._usable(self.prepare(design))
+        mass = len(usable) if usable.weights is None else usable.weights.sum()
+        moves = back @ fit.frame.T
+        covariance = moves @ scaled_inverse(self._hessian(fit, usable)) @ moves.T / mass
         model = model if self.kind == "ordered" else library.with_formula(model, design)
         return library.likelihood_result(model, back @ fit.params, covariance)
 
@@ -176,7 +175,7 @@ class MLE(Estimator):
         return own or self.scores_likelihood
 
     def _hessian(self, fit: LikelihoodFit, sample: Sample) -> Array:
-        return self._likelihood(self._usable(sample), fit.basis).hessian(fit.params, fit.steps)
+        return self._likelihood(self._usable(sample), fit.basis).hessian(fit.params, fit.frame)
 
     def _to_original(self, fit: LikelihoodFit, model: Any) -> Array:
         """The linear map from our parameters to those on the formula's own columns."""
@@ -221,7 +220,9 @@ class MLE(Estimator):
             options["check_rank"] = False
         with quietly():
             model = with_natural_parameters(self.model_class(sample.y, exog, **options))
-        return LibraryLikelihood(model, sample.unit_weights, self.kind == "multinomial")
+        return LibraryLikelihood(
+            model, sample.unit_weights, self.kind == "multinomial", basis is not None
+        )
 
     def _exog(self, sample: Sample) -> Any:
         return sample.exog[:, sample.slopes] if self.kind == "ordered" else sample.exog

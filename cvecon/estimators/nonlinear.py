@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -13,34 +14,31 @@ from cvecon.design.design import Design
 from cvecon.design.sample import Sample
 from cvecon.errors import FitError
 from cvecon.estimators.base import Estimator
+from cvecon.estimators.index import fit_weights
 from cvecon.estimators.linearization import Linearization
 from cvecon.losses import Loss, Squared
+from cvecon.solvers.axes import Axes, find_axes
 from cvecon.solvers.matrix import Matrix
-from cvecon.solvers.smooth import (
-    jacobian,
-    minimise,
-    minimise_squares,
-    natural_steps,
-    scaled_inverse,
-    squares_hessian,
-)
-from cvecon.splits.splits import Splits
+from cvecon.solvers.smooth import NOT_IDENTIFIED, Function, jacobian, natural_steps
+from cvecon.solvers.squares import NO_CONVERGENCE, Local, Squares, search
+
+SETTLED = 1e-4  # a last move this small leaves the derivatives as they were
 
 
 @dataclass(frozen=True, eq=False)
 class NonlinearFit:
     params: Array
-    steps: Array  # for numerical derivatives
-    hessian: Array  # of half the objective, on all rows
-    unit: float  # the objective's natural size
-    scores: Array | None = None  # by row, if folds are to start from this fit
-    hint: Array | None = None  # their mean over one fold's training rows
+    axes: Axes
+    bends: Array
+    influence: Array  # by row, along the axes
+    moved: float = 0.0  # how far a fold's start is from the full fit
 
 
 class Nonlinear(Estimator):
     """Minimises the sum of squares of some function of the parameters."""
 
     fixed_columns = True
+    stiff: bool
 
     def __init__(self, mean: Callable[[Array, Array], Any], start: Any) -> None:
         self.function, self.start = mean, np.array(start, dtype=float, ndmin=1)
@@ -48,15 +46,19 @@ class Nonlinear(Estimator):
             raise ValueError(f"start must be a vector of finite numbers, not {start!r}.")
 
     @abstractmethod
-    def rows(self, params: Array, sample: Sample) -> Array:
-        """The values by row that the objective is made from."""
+    def probe(self, params: Array, sample: Sample) -> Function:
+        """A value for each row, which shows how near these parameters the others are."""
 
     @abstractmethod
     def residuals(self, params: Array, sample: Sample) -> Array: ...
 
     @abstractmethod
-    def scores(self, params: Array, steps: Array, sample: Sample) -> Array:
-        """Each row's influence on the gradient of half the objective."""
+    def pulls(self, params: Array, axes: Axes, local: Local, sample: Sample) -> Array:
+        """Each row's influence on the gradient of half the objective, on the columns of Q."""
+
+    @abstractmethod
+    def conditions(self, params: Array, axes: Axes, sample: Sample) -> Array:
+        """The moment conditions by row that the estimate solves."""
 
     def mean(self, params: Array, sample: Sample) -> Array:
         values = np.asarray(self.function(params.copy(), sample.exog), dtype=float)
@@ -69,96 +71,88 @@ class Nonlinear(Estimator):
 
     def fit(self, sample: Sample) -> NonlinearFit:
         residuals = partial(self.residuals, sample=sample)
-        params = minimise_squares(residuals, self.start, self._steps(self.start, sample))
-        steps = self._steps(params, sample)
-        unit = float(np.square(self.rows(params, sample)).sum() / len(sample)) or 1.0
-        hessian = squares_hessian(residuals, params, steps)
-        return self.fit_fold(sample, NonlinearFit(params, steps, hessian, unit))
-
-    def fit_before_folds(self, sample: Sample, splits: Splits) -> NonlinearFit:
-        fit = self.fit(sample)
-        return replace(fit, scores=self.scores(fit.params, fit.steps, sample))
+        steps = natural_steps(self.probe(self.start, sample), self.start)
+        params = search(residuals, self.start, steps)
+        for _ in range(5):
+            axes = find_axes(self.probe(params, sample), params)
+            params, local, moved = Squares(residuals, axes, self.stiff).descend(params, None, 0)
+            if moved < SETTLED + 10 * axes.precision:
+                influence = local.moves(self.pulls(params, axes, local, sample))
+                return NonlinearFit(params, axes, local.bends, influence)
+        raise FitError(NO_CONVERGENCE)
 
     def fold_start(self, full: NonlinearFit, train: Array) -> NonlinearFit:
-        if full.scores is None:
+        """The training rows' mean influence is about the step to their own fit."""
+        move = np.bincount(train, minlength=len(full.influence)) / len(train) @ full.influence
+        if (length := full.axes.length(move)) > 0.3:
             return full
-        shares = np.bincount(train, minlength=len(full.scores)) / len(train)
-        return replace(full, scores=None, hint=shares @ full.scores / full.unit)
+        return replace(full, params=full.params + move @ full.axes.shifts, moved=length)
 
     def fit_fold(self, sample: Sample, full: NonlinearFit) -> NonlinearFit:
-        if full.unit < 1e-20 * np.mean(sample.y**2):  # an exact fit is every fold's fit
-            return full
-        params = minimise(
-            lambda p: float(np.square(self.residuals(p, sample)).sum()) / (2 * full.unit),
-            lambda p: self._gradient(p, full.steps, sample) / full.unit,
-            lambda p: (
-                squares_hessian(partial(self.residuals, sample=sample), p, full.steps) / full.unit
-            ),
-            full.params,
-            full.steps,
-            full.hessian / full.unit,
-            full.hint,
-        )
-        return replace(full, params=params)
-
-    def _gradient(self, params: Array, steps: Array, sample: Sample) -> Array:
-        """Of half the objective."""
-        residuals = self.residuals(params, sample)
-        # Equations that can be solved exactly have the same root under any rough derivative.
-        base = residuals @ residuals if len(residuals) == len(params) else None
-        return jacobian(lambda p: residuals @ self.residuals(p, sample), params, steps, base)
+        if not len(full.axes.flat):  # a fold may identify what all rows together do not
+            problem = Squares(partial(self.residuals, sample=sample), full.axes, self.stiff)
+            with suppress(FitError):
+                return replace(full, params=problem.descend(full.params, full.bends, full.moved)[0])
+        return self.fit(sample)
 
     def predict(self, fit: NonlinearFit, sample: Sample) -> Array:
-        return self.mean(fit.params, sample)
-
-    def influence(self, fit: NonlinearFit, sample: Sample) -> Array:
-        scores = self.scores(fit.params, fit.steps, sample) if fit.scores is None else fit.scores
-        return scores @ -scaled_inverse(fit.hessian)
+        predicted = self.mean(fit.params, sample)
+        if len(fit.axes.flat):
+            free = jacobian(partial(self.mean, sample=sample), fit.params, fit.axes.flat)
+            if np.abs(free).max() > 1e-8 * np.abs(predicted).max():
+                raise FitError(f"for some rows, {NOT_IDENTIFIED}")
+        return predicted
 
     def linearize(self, fit: NonlinearFit, sample: Sample) -> Linearization:
-        gradient = jacobian(lambda p: self.mean(p, sample), fit.params, fit.steps)
-        return Linearization.from_arrays(self.influence(fit, sample), gradient)
+        gradient = jacobian(partial(self.mean, sample=sample), fit.params, fit.axes.shifts)
+        return Linearization.from_arrays(fit.influence, gradient)
 
     def result(self, fit: NonlinearFit, design: Design) -> Any:
         from cvecon.estimators import library
 
-        sample = design.sample
-        influence = self.influence(fit, sample)
-        covariance = Matrix(influence - influence.mean(axis=0)).gram() / len(sample) ** 2
-        return library.moment_result(
-            design, fit.params, covariance, self.function, lambda p: self.conditions(p, fit, sample)
+        sample, shifts = design.sample, fit.axes.shifts
+        spread = Matrix(fit.influence - fit.influence.mean(axis=0)).gram() / len(sample) ** 2
+        covariance = shifts.T @ spread @ shifts * (np.nan if len(fit.axes.flat) else 1)
+        conditions = partial(self.conditions, axes=fit.axes, sample=sample)
+        return library.moment_result(design, fit.params, covariance, self.function, conditions)
+
+    def notes(self, fit: NonlinearFit, design: Design) -> list[str]:
+        redundant = (
+            "The predictions are identified but the parameters are not, so those of full_fit have "
+            "no standard errors."
         )
-
-    def conditions(self, params: Array, fit: NonlinearFit, sample: Sample) -> Array:
-        """The moment conditions by row that the estimate solves."""
-        return self.scores(params, fit.steps, sample)
-
-    def _steps(self, params: Array, sample: Sample) -> Array:
-        return natural_steps(lambda p: self.rows(p, sample), params)
+        return [redundant] * bool(len(fit.axes.flat))
 
 
 class NLS(Nonlinear):
     name = "Nonlinear least squares"
+    stiff = False
 
-    def rows(self, params: Array, sample: Sample) -> Array:
-        return self.mean(params, sample) - sample.y
+    def probe(self, params: Array, sample: Sample) -> Function:
+        return partial(self.residuals, sample=sample)
 
     def residuals(self, params: Array, sample: Sample) -> Array:
-        rows = self.rows(params, sample)
-        rows *= len(sample) ** -0.5 if sample.weights is None else sample.root_shares
-        return rows
+        errors = self.mean(params, sample) - sample.y
+        if sample.weights is not None:
+            errors *= sample.root_weights
+        return errors
 
     def minimises(self, loss: Loss) -> bool:
         return isinstance(loss, Squared)
 
-    def scores(self, params: Array, steps: Array, sample: Sample) -> Array:
-        slopes = jacobian(lambda p: self.mean(p, sample), params, steps)
-        return scale_rows(slopes, sample.unit_weights * self.rows(params, sample))
+    def pulls(self, params: Array, axes: Axes, local: Local, sample: Sample) -> Array:
+        return scale_rows(local.Q, len(sample) * self.residuals(params, sample))
+
+    def conditions(self, params: Array, axes: Axes, sample: Sample) -> Array:
+        residuals = partial(self.residuals, sample=sample)
+        slopes = jacobian(residuals, params, axes.shifts) @ np.linalg.inv(axes.effects)
+        return scale_rows(slopes, residuals(params))
 
 
 class GMM(Nonlinear):
     name = "GMM"
     takes_instruments = True
+    stiff = True
 
     def __init__(
         self, moments: Callable[..., Any], predict: Any, start: Any, weight_matrix: Any
@@ -172,8 +166,15 @@ class GMM(Nonlinear):
                 raise ValueError("weight_matrix must be symmetric and positive definite.")
             self.root = np.linalg.cholesky(matrix)
 
-    def rows(self, params: Array, sample: Sample) -> Array:
-        return self._weighed(self._moments(params, sample))
+    def probe(self, params: Array, sample: Sample) -> Function:
+        """Each row's moments on one scale, added with random signs so that none hides another."""
+        rng, base = np.random.default_rng(0), self._moments(params, sample)
+        with np.errstate(all="ignore"):  # a moment that is zero here takes its scale from nearby
+            nearby = self._moments(params * (1 + 1e-3 * rng.random(len(params))), sample)
+            scale = np.fmax(*(np.sqrt(np.einsum("ij,ij->j", m, m)) for m in (base, nearby)))
+        signs = 2 * rng.integers(2, size=base.shape[::-1], dtype=np.int8).T - 1
+        factors = signs / np.where((scale > 0) & np.isfinite(scale), scale, 1)
+        return lambda moved: np.einsum("ij,ij->i", self._moments(moved, sample), factors)
 
     def _weighed(self, moments: Array) -> Array:
         return moments if self.root is None else moments @ self.root
@@ -196,17 +197,15 @@ class GMM(Nonlinear):
     def residuals(self, params: Array, sample: Sample) -> Array:
         return self._weighed(sample.unit_weights @ self._moments(params, sample) / len(sample))
 
-    def scores(self, params: Array, steps: Array, sample: Sample) -> Array:
-        rows, weights = self.rows(params, sample), sample.unit_weights
-        mean = weights @ rows / len(sample)
+    def pulls(self, params: Array, axes: Axes, local: Local, sample: Sample) -> Array:
+        rows = self.conditions(params, axes, sample)
+        pulls, mean = Matrix(rows).dot(local.Q), rows.mean(axis=0)
+        if len(mean) > len(axes.shifts):  # this part vanishes only if every condition is true
+            unmet = mean - local.Q @ (mean @ local.Q)
+            unmet = unmet if self.root is None else self.root @ unmet
+            own = jacobian(lambda p: self._moments(p, sample) @ unmet, params, axes.shifts)
+            pulls += scale_rows(Matrix(own).dot(local.root), fit_weights(sample))
+        return pulls
 
-        def moved(params: Array) -> Array:
-            rows = self.rows(params, sample)
-            return np.concatenate([weights @ rows / len(sample), rows @ mean])
-
-        # The second part vanishes only if every moment condition is true.
-        slopes, own = np.split(jacobian(moved, params, steps), [len(mean)])
-        return scale_rows(Matrix(rows).dot(slopes) + own, weights)
-
-    def conditions(self, params: Array, fit: NonlinearFit, sample: Sample) -> Array:
-        return scale_rows(self.rows(params, sample), sample.unit_weights)
+    def conditions(self, params: Array, axes: Axes, sample: Sample) -> Array:
+        return scale_rows(self._weighed(self._moments(params, sample)), fit_weights(sample))

@@ -38,23 +38,23 @@ class SVR(HingeEstimator):
 
     def fold_coefs(self, full: Any, sample: Sample, splits: Splits) -> Array | None:
         """The folds share the full fit's coordinates, and the few rows near its plane."""
-        if not self.penalty or not len(sample.slopes):
-            return None
+        shares = splits.training_sums(np.ones(len(sample))) / len(sample)
+        if not self.penalty or not len(sample.slopes) or shares.mean() < 0.4:
+            return None  # a short window has little in common with the full fit
         frame, count = Coordinates(self, sample), len(sample)
         screen = Screen(frame.X, frame.y, frame.params(full.coef))
         coefs = np.full((len(splits), sample.X.width), np.nan)
-        for run in chunks(len(splits), frame.X.size, 2**22):
+        for run in chunks(len(splits), frame.X.size, 2**19):
             folds = np.arange(run.start, run.stop)
-            trains = np.array([splits.trains(fold) for fold in folds])
-            weights = sample.unit_weights * trains
+            weights = sample.unit_weights * np.array([splits.trains(fold) for fold in folds])
             spreads = frame.spreads(weights)
             usable = ~np.isnan(spreads).any(axis=1)
             if not usable.any():
                 continue
             # A fold's plane moves by about this many rows, for each standard error.
-            moves = np.sqrt(count * frame.X.shape[1] * (1 / trains.mean(axis=1).min() - 1))
+            moves = np.sqrt(count * frame.X.shape[1] * (1 / shares[run].min() - 1))
             problem = frame.hinges(weights[usable], spreads[usable])
-            with suppress(FitError):
+            with suppress(FitError, np.linalg.LinAlgError):
                 found = screen.minimise(problem, int(8 * moves) + 6 * sample.X.width, screen.coefs)
                 coefs[folds[usable]] = list(map(frame.coef, found, weights[usable]))
         return coefs
