@@ -21,9 +21,12 @@ GROWTH_JOBS = [
     "OLS, 20 regressors and 30 text levels",
     "OLS, leave-one-out",
     "`cv_quantreg`, 10 regressors",
+    "`cv_ridge`",
     "`cv_poisson`",
+    "`cv_nls`",
     "`cv_iv`",
     "`cv_panel`, fixed effects",
+    "`cv_panel`, two-way",
     "`cv_ar`, 4 lags",
     "`cv_ar`, h-block",
 ]

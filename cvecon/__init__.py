@@ -19,7 +19,7 @@ from cvecon.results.cv import CVResults
 from cvecon.results.diagnostics import TSDiagnostics
 from cvecon.results.pair import PairComparison
 
-__version__ = "0.1.0"
+__version__ = "0.1.1"
 
 __all__ = [
     "CVResults",
