@@ -180,3 +180,13 @@ def test_bootstrap_draws_follow_the_fitted_recursion():
         earlier = drawn[lag.equation].reindex(sample.step - lag.periods).to_numpy()
         expected = np.where(np.isnan(earlier), sample.exog[:, column], earlier)
         assert X[1, column] == pytest.approx(expected, abs=1e-10)
+
+
+def test_unlinked_periods_under_a_dominant_weight(data):
+    data = data.assign(t=data.t + 5 * (data.id > 30), weight=np.where(data.time == 3, 1e7, 1))
+    options = {"entity": "id", "time": "t", "weights": "weight", "weighted_loss": False}
+    first, second = (
+        cvecon.cv_panel("y ~ x", data.assign(y=data.y + shift), model="twoway", **options)
+        for shift in (0, 70)
+    )
+    assert_same(first, second, 1e-6)

@@ -11,7 +11,7 @@ import statsmodels.formula.api as smf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
-from scipy.optimize import curve_fit, linprog
+from scipy.optimize import curve_fit, least_squares, linprog
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import Lasso, LinearRegression
@@ -425,3 +425,62 @@ def test_standard_errors_leave_out_a_separated_level(data):
     ours = cvecon.cv_mle("binary ~ x + g", data, model_class=sm.Probit).full_fit.bse
     plain = smf.probit("binary ~ x + g", data[data.g != "c"]).fit(disp=0).bse
     assert ours[plain.index].to_numpy() == pytest.approx(plain, rel=1e-5)
+
+
+@pytest.mark.parametrize("column", ["(fold == 0) * 1.0", "(fold != 0) * 1.0"])
+def test_no_estimator_borrows_a_parameter_from_held_out_rows(column, data):
+    formula, shared = f"y ~ x + I({column})", {"folds": "fold", "predict": linear}
+
+    def moments(params, endog, exog):
+        return iv_moments(params, endog, exog, exog)
+
+    with pytest.raises(ValueError, match=r"fold 0.*not identified"):
+        cvecon.cv_mle(formula, data, model_class=Normal, **shared)
+    with pytest.raises(ValueError, match=r"fold 0.*not identified"):
+        cvecon.cv_gmm(formula, data, moments=moments, start=[0, 0, 0], **shared)
+
+
+def test_underidentified_gmm_is_refused(data):
+    model = {"moments": iv_moments, "predict": linear, "start": [1, 1, 1]}
+    with pytest.raises(ValueError, match="not identified"):
+        cvecon.cv_gmm("y ~ [x + w ~ binary + I(1 - binary)]", data, **model)
+
+
+def test_collinear_columns_in_a_likelihood_change_no_prediction(data):
+    ours = cvecon.cv_mle("y ~ x + I(2 * x)", data, model_class=Normal, predict=linear, loss=cubic)
+    assert_same(ours, cvecon.cv_ols("y ~ x", data, loss=cubic), 1e-5)
+    assert np.isnan(ours.full_fit.bse).all()
+    assert "parameters are not" in text(ours)
+
+
+@pytest.mark.parametrize("level", [1e6, 1e8])
+def test_nls_far_above_its_noise(level, data):
+    def shifted(params, exog):
+        return level + exponential(params, exog)
+
+    plain = cvecon.cv_nls("level ~ x", data, mean=exponential, start=[0, 0])
+    high = cvecon.cv_nls("y ~ x", data.assign(y=data.level + level), mean=shifted, start=[0, 0])
+    assert_same(high, plain, 1e-5)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_regression_kink(seed):
+    def kinked(params, exog):
+        return params[0] + params[1] * np.maximum(exog[:, 1] - params[2], 0)
+
+    def plain(train):
+        X = sm.add_constant(train[["x"]]).to_numpy()
+        return least_squares(lambda p: kinked(p, X) - train.y.to_numpy(), [0, 1, 0.1])
+
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame({"x": rng.uniform(-2, 2, 3000), "fold": np.arange(3000) % 5})
+    data["y"] = np.maximum(data.x, 0) + 0.3 * rng.standard_normal(3000)
+    ours = cvecon.cv_nls("y ~ x", data, folds="fold", mean=kinked, start=[0, 1, 0.1])
+    predicted = by_fold(
+        data, lambda train, test: kinked(plain(train).x, sm.add_constant(test[["x"]]).to_numpy())
+    )
+    found = plain(data)
+    influence = np.linalg.pinv(found.jac) * found.fun
+    # The objective has local minima between rows, so two optimisers agree only this far.
+    assert ours.cv_error == pytest.approx(np.mean((data.y - predicted) ** 2), rel=1e-3)
+    assert ours.full_fit.bse == pytest.approx(np.linalg.norm(influence, axis=1), rel=0.03)

@@ -14,6 +14,7 @@ from cvecon.solvers.axes import find_axes
 from cvecon.solvers.matrix import Matrix
 from cvecon.solvers.smooth import (
     NOT_CONVERGED,
+    NOT_IDENTIFIED,
     RELATIVE_CHANGE,
     Function,
     jacobian,
@@ -41,8 +42,8 @@ class Likelihood(ABC):
     def predict(self, params: Array) -> Array: ...
 
     @abstractmethod
-    def maximum(self, start: Any) -> tuple[Array, Array, Array]:
-        """The parameters, a frame there, and a rough Hessian on it."""
+    def maximum(self, start: Any) -> tuple[Array, ...]:
+        """The parameters, a frame there, a rough Hessian on it, and the steps that do nothing."""
 
     def value(self, params: Array) -> float:
         return -float(self.shares @ self.by_row(params))
@@ -51,6 +52,11 @@ class Likelihood(ABC):
         base = self.gradient(params, frame) if rough else None
         slopes = slopes_along(partial(self.gradient, frame=frame), params, 10 * frame, base) / 10
         return (slopes + slopes.T) / 2
+
+    def informs(self, params: Array, frame: Array) -> bool:
+        """Whether every direction moves some row's likelihood, and so is surely identified."""
+        gram = Matrix(self.scores(params, frame)).gram(self.shares)
+        return bool(np.isfinite(gram).all() and np.linalg.eigvalsh(gram)[0] > 1e-8 * np.trace(gram))
 
     def climb(self, params: Array, frame: Array, hessian: Array) -> tuple[Array, float]:
         """The maximum from a point near it, and about what that gained."""
@@ -101,19 +107,25 @@ class LibraryLikelihood(Likelihood):
         with np.errstate(all="ignore"):
             return np.array(self.model.predict(shaped), dtype=float)
 
-    def maximum(self, start: Any) -> tuple[Array, Array, Array]:
+    def maximum(self, start: Any) -> tuple[Array, ...]:
         params = self._first_guess(start)
         for _ in range(5):
             if self.whitened:
                 frame = np.diag(natural_steps(self.by_row, params)) / RELATIVE_CHANGE
+                flat = frame[:0]
             else:
-                frame = find_axes(self.by_row, params).shifts / RELATIVE_CHANGE
+                axes = find_axes(self.by_row, params, curved=True)
+                frame, flat = axes.shifts / RELATIVE_CHANGE, axes.flat
             hessian = self.hessian(params, frame, rough=True)
             if dpotrf(hessian - 0.01 * np.diag(hessian.diagonal()))[1]:  # too flat to be rough
                 hessian = self.hessian(params, frame)
             params, gain = self.climb(params, frame, hessian)
+            if (
+                not self.whitened and np.abs(self.by_row(params)).max() < 1e-6
+            ):  # every row is predicted for certain
+                raise FitError(NOT_IDENTIFIED)
             if gain < 1e-6:
-                return params, frame, hessian
+                return params, frame, hessian, flat
         raise FitError(NOT_CONVERGED)
 
     def climb(self, params: Array, frame: Array, hessian: Array) -> tuple[Array, float]:
@@ -123,7 +135,10 @@ class LibraryLikelihood(Likelihood):
 
     def _check_dispersion(self, params: Array) -> None:
         """As alpha nears 0, statsmodels' likelihood turns to rounding noise, with false maxima."""
-        family = any("NegativeBinomial" in each.__name__ for each in type(self.model).__mro__)
+        family = any(
+            "NegativeBinomial" in each.__name__ and each.__module__.startswith("statsmodels")
+            for each in type(self.model).__mro__
+        )
         has_alpha = family and getattr(self.model, "loglike_method", "") != "geometric"
         if has_alpha and params[-1] < min(1e-5, 1e-3 / np.mean(self.model.endog)):
             raise FitError(
@@ -177,14 +192,14 @@ class Multinomial(Likelihood):
     def predict(self, params: Array) -> Array:
         return self._at(params)[1].T.copy(order="F")
 
-    def maximum(self, start: Any) -> tuple[Array, Array, Array]:
+    def maximum(self, start: Any) -> tuple[Array, ...]:
         """From the classes' overall shares, where the whitened columns make the Hessian plain."""
         shares = self.chosen @ self.shares
         params = np.kron(np.log(shares[1:] / shares[0]), self.Q.tdot(self.shares))
         spread = np.diag(shares[1:]) - np.outer(shares[1:], shares[1:])
         frame = np.eye(len(params))
         params = self.climb(params, frame, np.kron(spread, np.eye(self.Q.width)))[0]
-        return params, frame, self.hessian(params, frame)
+        return params, frame, self.hessian(params, frame), frame[:0]
 
     def _errors(self, params: Array) -> Array:
         return self.chosen[1:] - self._at(params)[1][1:]

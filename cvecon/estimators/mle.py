@@ -18,6 +18,7 @@ from cvecon.estimators.index import span_of
 from cvecon.estimators.likelihoods import LibraryLikelihood, Likelihood, Multinomial, slopes_along
 from cvecon.estimators.linearization import Linearization
 from cvecon.estimators.separation import unseparated, with_cells
+from cvecon.solvers.axes import REDUNDANT, check_determined
 from cvecon.solvers.matrix import Matrix
 from cvecon.solvers.smooth import scaled_inverse
 from cvecon.solvers.span import Span
@@ -35,6 +36,7 @@ class LikelihoodFit:
     params: Array
     frame: Array
     hessian: Array  # rough, for the folds to start from
+    flat: Array
     span: Span | None  # with `basis`, for a model that sees its columns only through an index
     basis: Array | None
 
@@ -89,7 +91,8 @@ class MLE(Estimator):
         sample = self._usable(sample)
         span, basis = self._basis(sample)
         likelihood = self._likelihood(sample, basis)
-        return LikelihoodFit(*likelihood.maximum(self.start), span, basis)
+        params, frame, hessian, flat = likelihood.maximum(self.start)
+        return LikelihoodFit(params, frame, hessian, flat, span, basis)
 
     def refit(self, sample: Sample) -> LikelihoodFit:
         plain = copy.copy(self)
@@ -102,6 +105,10 @@ class MLE(Estimator):
         if span is not None and full.span is not None and span.rank < full.span.rank:
             return self.fit(sample)
         likelihood = self._likelihood(usable, full.basis)
+        # A direction that these rows say nothing about would keep its value from all rows.
+        spanned = span is not None and sample.auxiliary is None
+        if len(full.flat) or not (spanned or likelihood.informs(full.params, full.frame)):
+            return self.fit(sample)
         try:
             params = likelihood.climb(full.params, full.frame, full.hessian)[0]
         except FitError:  # the fold's optimum may be far from the full fit, as in a mixture
@@ -110,6 +117,7 @@ class MLE(Estimator):
 
     def predict(self, fit: LikelihoodFit, sample: Sample) -> Array:
         likelihood = self._likelihood(sample, fit.basis)
+        check_determined(likelihood.by_row, fit.params, fit.flat)
         predicted = self._point(likelihood, fit.params, sample)
         if self.scores_likelihood:
             loss = np.nan_to_num(-likelihood.by_row(fit.params), nan=np.inf, posinf=np.inf)
@@ -157,7 +165,7 @@ class MLE(Estimator):
         back = self._to_original(fit, model)
         usable = self._usable(self.prepare(design))
         mass = len(usable) if usable.weights is None else usable.weights.sum()
-        moves = back @ fit.frame.T
+        moves = back @ fit.frame.T * (np.nan if len(fit.flat) else 1)
         covariance = moves @ scaled_inverse(self._hessian(fit, usable)) @ moves.T / mass
         model = model if self.kind == "ordered" else library.with_formula(model, design)
         return library.likelihood_result(model, back @ fit.params, covariance)
@@ -167,7 +175,7 @@ class MLE(Estimator):
 
     def notes(self, fit: LikelihoodFit, design: Design) -> list[str]:
         opg = "The influence term uses the outer product of scores, which assumes a true model."
-        return [opg] * (self.information == "opg")
+        return [opg] * (self.information == "opg") + [REDUNDANT] * bool(len(fit.flat))
 
     def minimises(self, loss: losses.Loss) -> bool:
         own = self.predicts_classes or self.kind == "binary"

@@ -17,9 +17,9 @@ from cvecon.estimators.base import Estimator
 from cvecon.estimators.index import fit_weights
 from cvecon.estimators.linearization import Linearization
 from cvecon.losses import Loss, Squared
-from cvecon.solvers.axes import Axes, find_axes
+from cvecon.solvers.axes import REDUNDANT, Axes, check_determined, find_axes
 from cvecon.solvers.matrix import Matrix
-from cvecon.solvers.smooth import NOT_IDENTIFIED, Function, jacobian, natural_steps
+from cvecon.solvers.smooth import Function, jacobian, natural_steps
 from cvecon.solvers.squares import NO_CONVERGENCE, Local, Squares, search
 
 SETTLED = 1e-4  # a last move this small leaves the derivatives as they were
@@ -29,6 +29,7 @@ SETTLED = 1e-4  # a last move this small leaves the derivatives as they were
 class NonlinearFit:
     params: Array
     axes: Axes
+    scales: Array | None
     bends: Array
     influence: Array  # by row, along the axes
     moved: float = 0.0  # how far a fold's start is from the full fit
@@ -38,7 +39,6 @@ class Nonlinear(Estimator):
     """Minimises the sum of squares of some function of the parameters."""
 
     fixed_columns = True
-    stiff: bool
 
     def __init__(self, mean: Callable[[Array, Array], Any], start: Any) -> None:
         self.function, self.start = mean, np.array(start, dtype=float, ndmin=1)
@@ -46,8 +46,8 @@ class Nonlinear(Estimator):
             raise ValueError(f"start must be a vector of finite numbers, not {start!r}.")
 
     @abstractmethod
-    def probe(self, params: Array, sample: Sample) -> Function:
-        """A value for each row, which shows how near these parameters the others are."""
+    def probe(self, params: Array, sample: Sample) -> tuple[Function, float, Array | None]:
+        """Near `params`: a function by row, the norm of its fixed term, and `Squares.scales`."""
 
     @abstractmethod
     def residuals(self, params: Array, sample: Sample) -> Array: ...
@@ -71,14 +71,17 @@ class Nonlinear(Estimator):
 
     def fit(self, sample: Sample) -> NonlinearFit:
         residuals = partial(self.residuals, sample=sample)
-        steps = natural_steps(self.probe(self.start, sample), self.start)
+        steps = natural_steps(self.probe(self.start, sample)[0], self.start)
         params = search(residuals, self.start, steps)
         for _ in range(5):
-            axes = find_axes(self.probe(params, sample), params)
-            params, local, moved = Squares(residuals, axes, self.stiff).descend(params, None, 0)
+            function, level, scales = self.probe(params, sample)
+            axes = find_axes(function, params, level)
+            problem = Squares(residuals, axes, scales)
+            params, local, moved = problem.descend(params, None, 0)
             if moved < SETTLED + 10 * axes.precision:
+                local = problem.without_kinks(params, local)
                 influence = local.moves(self.pulls(params, axes, local, sample))
-                return NonlinearFit(params, axes, local.bends, influence)
+                return NonlinearFit(params, axes, scales, local.bends, influence)
         raise FitError(NO_CONVERGENCE)
 
     def fold_start(self, full: NonlinearFit, train: Array) -> NonlinearFit:
@@ -90,18 +93,14 @@ class Nonlinear(Estimator):
 
     def fit_fold(self, sample: Sample, full: NonlinearFit) -> NonlinearFit:
         if not len(full.axes.flat):  # a fold may identify what all rows together do not
-            problem = Squares(partial(self.residuals, sample=sample), full.axes, self.stiff)
+            problem = Squares(partial(self.residuals, sample=sample), full.axes, full.scales)
             with suppress(FitError):
                 return replace(full, params=problem.descend(full.params, full.bends, full.moved)[0])
         return self.fit(sample)
 
     def predict(self, fit: NonlinearFit, sample: Sample) -> Array:
-        predicted = self.mean(fit.params, sample)
-        if len(fit.axes.flat):
-            free = jacobian(partial(self.mean, sample=sample), fit.params, fit.axes.flat)
-            if np.abs(free).max() > 1e-8 * np.abs(predicted).max():
-                raise FitError(f"for some rows, {NOT_IDENTIFIED}")
-        return predicted
+        check_determined(partial(self.mean, sample=sample), fit.params, fit.axes.flat)
+        return self.mean(fit.params, sample)
 
     def linearize(self, fit: NonlinearFit, sample: Sample) -> Linearization:
         gradient = jacobian(partial(self.mean, sample=sample), fit.params, fit.axes.shifts)
@@ -117,19 +116,15 @@ class Nonlinear(Estimator):
         return library.moment_result(design, fit.params, covariance, self.function, conditions)
 
     def notes(self, fit: NonlinearFit, design: Design) -> list[str]:
-        redundant = (
-            "The predictions are identified but the parameters are not, so those of full_fit have "
-            "no standard errors."
-        )
-        return [redundant] * bool(len(fit.axes.flat))
+        return [REDUNDANT] * bool(len(fit.axes.flat))
 
 
 class NLS(Nonlinear):
     name = "Nonlinear least squares"
-    stiff = False
 
-    def probe(self, params: Array, sample: Sample) -> Function:
-        return partial(self.residuals, sample=sample)
+    def probe(self, params: Array, sample: Sample) -> tuple[Function, float, None]:
+        level = float(np.linalg.norm(sample.y * sample.root_weights))
+        return partial(self.residuals, sample=sample), level, None
 
     def residuals(self, params: Array, sample: Sample) -> Array:
         errors = self.mean(params, sample) - sample.y
@@ -152,7 +147,6 @@ class NLS(Nonlinear):
 class GMM(Nonlinear):
     name = "GMM"
     takes_instruments = True
-    stiff = True
 
     def __init__(
         self, moments: Callable[..., Any], predict: Any, start: Any, weight_matrix: Any
@@ -166,15 +160,26 @@ class GMM(Nonlinear):
                 raise ValueError("weight_matrix must be symmetric and positive definite.")
             self.root = np.linalg.cholesky(matrix)
 
-    def probe(self, params: Array, sample: Sample) -> Function:
+    def probe(self, params: Array, sample: Sample) -> tuple[Function, float, Array]:
         """Each row's moments on one scale, added with random signs so that none hides another."""
         rng, base = np.random.default_rng(0), self._moments(params, sample)
+        nudge = 1e-3 * rng.random(len(params))
         with np.errstate(all="ignore"):  # a moment that is zero here takes its scale from nearby
-            nearby = self._moments(params * (1 + 1e-3 * rng.random(len(params))), sample)
-            scale = np.fmax(*(np.sqrt(np.einsum("ij,ij->j", m, m)) for m in (base, nearby)))
-        signs = 2 * rng.integers(2, size=base.shape[::-1], dtype=np.int8).T - 1
-        factors = signs / np.where((scale > 0) & np.isfinite(scale), scale, 1)
-        return lambda moved: np.einsum("ij,ij->i", self._moments(moved, sample), factors)
+            nearby = self._moments(params * (1 + nudge), sample)
+            if (fixed := (base[0] == base[-1]) & (np.abs(nearby[0]) < 1e-10)).any():
+                nearby = np.where(
+                    fixed & (np.ptp(base, axis=0) == 0),
+                    self._moments(params + nudge, sample),
+                    nearby,
+                )
+            own = _root_mean_squares(base, nearby)
+            scales = (
+                own
+                if self.root is None
+                else _root_mean_squares(base @ self.root, nearby @ self.root)
+            )
+        factors = (2 * rng.integers(2, size=base.shape[::-1], dtype=np.int8).T - 1) / own
+        return lambda moved: np.einsum("ij,ij->i", self._moments(moved, sample), factors), 0, scales
 
     def _weighed(self, moments: Array) -> Array:
         return moments if self.root is None else moments @ self.root
@@ -209,3 +214,9 @@ class GMM(Nonlinear):
 
     def conditions(self, params: Array, axes: Axes, sample: Sample) -> Array:
         return scale_rows(self._weighed(self._moments(params, sample)), fit_weights(sample))
+
+
+def _root_mean_squares(first: Array, second: Array) -> Array:
+    """Each column's, in whichever array it is the larger."""
+    size = np.sqrt(np.fmax(*(np.einsum("ij,ij->j", m, m) / len(m) for m in (first, second))))
+    return np.where((size > 0) & np.isfinite(size), size, 1)

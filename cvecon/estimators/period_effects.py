@@ -38,19 +38,22 @@ def period_effects(sample: Sample, codes: Array, within: Array) -> PeriodEffects
     check_design_size(len(steps), len(steps))
     weights = sample.unit_weights
     mass = np.bincount(period, weights)
-    products = np.diag(mass) - _shared(codes, period, weights, len(steps))
+    products = _within_products(codes, period, weights, len(steps))
     inverse = np.linalg.pinv(products, 1e-10, hermitian=True)
     inverse -= mass @ inverse / mass.sum()
     totals = group_sums(period, scale_rows(within, weights), len(steps))
     return PeriodEffects(steps, inverse @ totals, inverse)
 
 
-def _shared(codes: Array, period: Array, weights: Array, count: int) -> Array:
-    """What the individuals' effects take from the cross-products of the period dummies."""
+def _within_products(codes: Array, period: Array, weights: Array, count: int) -> Array:
+    """The cross-products of the period dummies, each less its individual's mean."""
     spells = np.bincount(codes, weights)
     entries = weights / np.sqrt(spells[codes])
     links = sparse.csr_matrix((entries, (codes, period)), (len(spells), count))
-    return (links.T @ links).toarray()
+    products = -(links.T @ links).toarray()
+    # Each row sums to zero. Found that way, the diagonal keeps its digits under a heavy weight.
+    np.fill_diagonal(products, 0)
+    return products - np.diag(products.sum(axis=1))
 
 
 def fold_effects(
@@ -77,7 +80,7 @@ def fold_effects(
         dummies = np.diag(own)
         if by_entity:
             codes = entities(sample)[rows]
-            dummies -= _shared(renumber(codes - codes.min()), when, weight, count)
+            dummies = _within_products(renumber(codes - codes.min()), when, weight, count)
         cross = group_sums(when, scale_rows(part.dense, weight), count)
         return np.block([[dummies, cross], [cross.T, part.gram(weight)]]), own
 

@@ -4,12 +4,13 @@ A trust region finds its neighbourhood, and Newton's method the digits. Converge
 what a step does to the rows: the objective can be blind to it when moments differ in scale.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import combinations
 
 import numpy as np
 from scipy.linalg import qr
+from scipy.linalg.lapack import dpotrf
 from scipy.optimize import least_squares
 
 from cvecon.arrays import Array
@@ -79,87 +80,120 @@ class Local:
 class Squares:
     residuals: Function
     axes: Axes
-    stiff: bool  # the residuals are few, and may differ in scale by many orders
+    scales: Array | None  # of each residual, if they are few and may differ by many orders
 
     @np.errstate(all="ignore")
     def descend(
         self, params: Array, bends: Array | None, before: float
     ) -> tuple[Array, Local, float]:
-        """The minimum, the problem there, and the length of the way.
+        """The minimum, the problem there, and how far it was.
 
         `bends` may come from a similar problem, and `before` is the step that led here.
         """
-        axes, residual, slow, way = self.axes, self.residuals(params), False, 0.0
+        axes, residual, slow = self.axes, self.residuals(params), False
+        way = np.zeros(len(axes.shifts))
         # Near a similar problem's minimum, its bends tell the error of forward differences.
         rough = bends is not None and 0 < before < 0.1
         for iteration in range(60):
             slopes = jacobian(self.residuals, params, axes.shifts, residual if rough else None)
-            Q, root = self._factor(slopes)
+            Q, root, strength = self._factor(slopes)
             pull = residual @ Q
             if slow or bends is None:
-                bends = self._bends(
-                    params, residual, residual - Q @ pull if self.stiff else residual
-                )
+                bends = self._bends(params, Q, 10)
             local = Local(Q, root, bends)
             move, error = local.moves(np.array([pull, rough * bends.diagonal() / 2 @ root]))
             move -= error
-            length, trusted = axes.length(move), axes.length(error) < 1e-6
+            length = axes.length(move)
+            if rough and not (axes.length(error) < 1e-6 and strength > 1e-3):
+                rough = False
+                continue
             # The steps shrink at least geometrically, so the last two say how much is left.
-            small = trusted and (length < 1e-7 or (length < 3e-5 and length**2 < 1e-7 * before))
-            stuck, slow = slow and length > 0.5 * before, iteration > 0 and length > 0.3 * before
-            rough = rough and trusted and not slow
+            small = length < 1e-7 or (length < 3e-5 and length**2 < 1e-7 * before)
+            stuck, slow = slow and length > 0.5 * before, bool(way.any()) and length > 0.3 * before
             if small or (stuck and length < 1e-6 + 10 * axes.precision):
-                return params + move @ axes.shifts, local, way
-            way += length
-            (params, residual), before = self._damped(params, residual, local, move), length
+                return params + move @ axes.shifts, local, axes.length(way)
+            # The objective may be blind to a gain, but only heeding it ends a cycle about a kink.
+            blind = self.scales is not None or (length < 1e-3 and iteration < 30)
+            if (damped := self._damped(params, residual, local, move, blind)) is None:
+                break
+            params, residual, move = damped
+            before, way, rough = length, way + move, rough and not slow
+        # At a kink the gradient jumps past zero, by one row's pull: a sliver of a standard error.
+        settled = self.scales is None and np.linalg.norm(pull) < 0.5 * axes.size / np.sqrt(len(Q))
+        if settled and self._kinked(params):
+            return params, replace(local, bends=0 * local.bends), axes.length(way)
         raise FitError(NO_CONVERGENCE)
 
-    def _factor(self, slopes: Array) -> tuple[Array, Array]:
-        try:
-            if not self.stiff:  # the axes are near orthogonal, so the cross-products will do
-                root = np.linalg.inv(np.linalg.cholesky(slopes.T @ slopes)).T
-                Q = (root.T @ slopes.T).T
-            else:  # with the large rows first, each keeps its own relative accuracy
-                rows = np.argsort(-np.abs(slopes).max(axis=1))
-                Q, triangle, columns = qr(slopes[rows], mode="economic", pivoting=True)
-                Q, root = Q[np.argsort(rows)], np.linalg.inv(triangle)[np.argsort(columns)]
-        except (np.linalg.LinAlgError, ValueError):
-            raise FitError(NOT_IDENTIFIED) from None
-        if not np.isfinite(root).all():
-            raise FitError(NO_CONVERGENCE)
-        return Q, root
+    @np.errstate(all="ignore")
+    def without_kinks(self, params: Array, local: Local) -> Local:
+        """The curvature that one row has at a kink would not recur in another sample."""
+        matters = np.abs(local.root.T @ local.bends @ local.root).max() > 0.01
+        return replace(local, bends=0 * local.bends) if matters and self._kinked(params) else local
 
-    def _bends(self, params: Array, residual: Array, weights: Array) -> Array:
-        shifts = 10 * self.axes.shifts
-        if len(residual) == len(shifts):  # the residuals can all reach zero
+    def _kinked(self, params: Array) -> bool:
+        """Whether second differences fail to grow with the square of the step."""
+        twice = 2 * self.residuals(params)
+        for shift in self.axes.shifts:
+            up, down, near_up, near_down = (
+                self.residuals(params + steps * shift) for steps in (100, -100, 10, -10)
+            )
+            wide, narrow = up + down - twice, near_up + near_down - twice
+            floor = max(0.2 * np.linalg.norm(wide), 1e-4 * np.linalg.norm(up - down))
+            if np.linalg.norm(wide - 100 * narrow) > floor:
+                return True
+        return False
+
+    def _factor(self, slopes: Array) -> tuple[Array, Array, float]:
+        """Q, its root, and how well the weakest direction is identified, on a scale of one."""
+        axes = self.axes
+        if not np.isfinite(slopes.sum()):
+            raise FitError(NO_CONVERGENCE)
+        if self.scales is None:  # the axes are near orthogonal, so the cross-products will do
+            triangle, failed = dpotrf(slopes.T @ slopes)
+            relative, floor = triangle * (not failed) / axes.size, 1e-5
+        else:
+            relative, floor = slopes / self.scales[:, None], 1e-9
+        strength = np.linalg.svd(np.linalg.solve(axes.effects.T, relative.T), compute_uv=False)[-1]
+        if strength < floor + 10 * axes.precision:
+            raise FitError(NOT_IDENTIFIED)
+        if self.scales is None:
+            root = np.linalg.inv(triangle)
+            return (root.T @ slopes.T).T, root, strength
+        # With the large rows first, each keeps its own relative accuracy.
+        rows = np.argsort(-np.abs(slopes).max(axis=1))
+        Q, triangle, columns = qr(slopes[rows], mode="economic", pivoting=True, check_finite=False)
+        return Q[np.argsort(rows)], np.linalg.inv(triangle)[np.argsort(columns)], strength
+
+    def _bends(self, params: Array, Q: Array, steps: int) -> Array:
+        shifts = steps * self.axes.shifts
+        if len(Q) == len(shifts):  # the residuals can all reach zero
             return np.zeros((len(shifts), len(shifts)))
+        residual = self.residuals(params)
+        weights = residual if self.scales is None else residual - Q @ (residual @ Q)
 
         def second(shift: Array) -> float:
-            return weights @ (
-                self.residuals(params + shift) + self.residuals(params - shift) - 2 * residual
-            )
+            up, down = self.residuals(params + shift), self.residuals(params - shift)
+            return weights @ (up + down - 2 * residual)
 
         bends = np.diag(list(map(second, shifts)))
         for i, j in combinations(range(len(shifts)), 2):
-            bends[i, j] = bends[j, i] = (
-                second(shifts[i] + shifts[j]) - bends[i, i] - bends[j, j]
-            ) / 2
+            both = second(shifts[i] + shifts[j])
+            bends[i, j] = bends[j, i] = (both - bends[i, i] - bends[j, j]) / 2
         if not np.isfinite(bends).all():
             raise FitError(NO_CONVERGENCE)
-        return bends / 100
+        return bends / steps**2
 
     def _damped(
-        self, params: Array, residual: Array, local: Local, move: Array
-    ) -> tuple[Array, Array]:
-        """The move, halved until it gains."""
+        self, params: Array, residual: Array, local: Local, move: Array, blind: bool
+    ) -> tuple[Array, Array, Array] | None:
+        """The parameters and residuals after the move, halved until it gains, and that move."""
         length, level = self.axes.length(move), np.linalg.norm(residual)
         for share in 0.5 ** np.arange(30):
             moved = params + share * move @ self.axes.shifts
             after = self.residuals(moved)
             gains = np.linalg.norm(after) <= level or (length < 1e-5 and np.isfinite(after).all())
-            if not gains and (self.stiff or length < 1e-3):  # where the objective cannot tell
-                left = self.axes.length(local.moves(after @ local.Q))
-                gains = left < (1 - share / 4) * length
+            if blind and not gains:
+                gains = self.axes.length(local.moves(after @ local.Q)) < (1 - share / 4) * length
             if gains:
-                return moved, after
-        raise FitError(NO_CONVERGENCE)
+                return moved, after, share * move
+        return None
