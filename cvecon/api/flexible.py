@@ -6,9 +6,10 @@ from typing import Any
 from cvecon.api.common import cross_validate, read_call
 from cvecon.errors import check_fraction
 from cvecon.estimators.base import Estimator
+from cvecon.estimators.gmm import GMM
 from cvecon.estimators.kernel import Kernel
 from cvecon.estimators.learner import Learner
-from cvecon.estimators.nonlinear import GMM, NLS
+from cvecon.estimators.nonlinear import NLS
 from cvecon.results.cv import CVResults
 
 

@@ -104,7 +104,7 @@ class Squares:
             move, error = local.moves(np.array([pull, rough * bends.diagonal() / 2 @ root]))
             move -= error
             length = axes.length(move)
-            if rough and not (axes.length(error) < 1e-6 and strength > 1e-3):
+            if rough and (strength < 1e-3 or axes.length(error) > max(1e-6, length / 30)):
                 rough = False
                 continue
             # The steps shrink at least geometrically, so the last two say how much is left.
