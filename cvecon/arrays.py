@@ -50,8 +50,13 @@ def group_means(codes: Array, values: Array, weights: Array | None) -> Array:
 
 def demean(codes: Array, values: Array, weights: Array | None) -> Array:
     """Subtract from each row the weighted mean of its group."""
-    means = group_means(codes, values, weights).T
-    return values - np.ascontiguousarray(means).take(codes, axis=-1).T
+    mass = np.bincount(codes, weights)
+    shares, within = 1 / np.where(mass > 0, mass, 1), np.empty(values.shape, order="F")
+    # A column at a time, while it is in the cache.
+    for column, out in zip(np.atleast_2d(values.T), np.atleast_2d(within.T), strict=True):
+        means = np.bincount(codes, scale_rows(column, weights)) * shares
+        np.subtract(column, means.take(codes, out=out, mode="clip"), out=out)
+    return within
 
 
 def renumber(codes: Array) -> Array:

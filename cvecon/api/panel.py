@@ -149,11 +149,14 @@ def _grouped(design: Design) -> Design:
 
 def _has_period_dummies(design: Design) -> bool:
     assert design.rank is not None
+    factors = [factor for factor in design.regressors.used if factor.categorical]
+    if not factors:
+        return False
     periods, first_row, period = np.unique(design.rank, return_index=True, return_inverse=True)
     return any(
         len(factor.levels or ()) == len(periods)
         and (factor.values[first_row][period] == factor.values).all()
-        for factor in design.regressors.used
+        for factor in factors
     )
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import eigh
 
-from cvecon.arrays import Array, scale_rows
+from cvecon.arrays import Array, chunks, scale_rows
 from cvecon.engine.run import Run
 from cvecon.estimators.linearization import Linearization
 from cvecon.inference.evaluation import Evaluation
@@ -36,7 +36,8 @@ def nested_test(first: Run, second: Run, difference: Evaluation) -> NestedTest |
     added, count = _residual(_directions(large, extra, rng), small), len(large.X)
     scores = first.dependence.scores(added.T * large.residual)
     weights, axes = eigh(scores @ scores.T / count, Matrix(added).gram(large.curvature))
-    by_unit = np.square(axes.T @ scores).sum(axis=0)
+    runs = chunks(scores.shape[1], extra, 2**16)
+    by_unit = np.concatenate([np.square(axes.T @ scores[:, run]).sum(axis=0) for run in runs])
     weights *= 0.5 if first.problem.loss.name == "log" else 1
     # In-sample residuals are too small, and training folds estimate worse than the whole sample.
     folds = len(first.splits[0])
@@ -78,4 +79,6 @@ def _directions(linear: Linearization, count: int, rng: np.random.Generator) -> 
 
 def _residual(columns: Array, on: Linearization) -> Array:
     moments = on.X.tdot(scale_rows(columns, on.curvature)) / len(columns)
-    return columns - on.X.dot(on.bread @ moments)
+    residual = on.X.dot(-on.bread @ moments)
+    residual += columns
+    return residual

@@ -66,21 +66,25 @@ class FixedEffects(Panel):
         return without_rounding(self.sweep(sample, sample.exog)[0], sample.exog)
 
     def fit(self, sample: Sample) -> EffectsFit:
-        columns = np.vstack([sample.exog.T, sample.y]).T
-        centre = sample.unit_weights @ columns / len(sample)
-        columns -= centre  # or a heavy row would multiply the rounding error of its mean
+        centre = np.append(sample.unit_weights @ sample.exog, sample.unit_weights @ sample.y)
+        centre /= len(sample)
+        # Centred, or a heavy row would multiply the rounding error of its mean.
+        columns = np.empty((len(sample), len(centre)), order="F")
+        np.subtract(sample.exog, centre[:-1], out=columns[:, :-1])
+        columns[:, -1] = sample.y - centre[-1]
         swept, weights, periods = self.sweep(sample, columns)
         X = Matrix(without_rounding(swept[:, :-1], sample.exog))
         within = Sample(swept[:, -1], X, sample.names, weights)
         slopes = OLS().fit(within)
-        return self._with_effects(
-            EffectsFit(slopes.coef, slopes.span, within, centre, periods, None), sample
-        )
+        fit = EffectsFit(slopes.coef, slopes.span, within, centre, periods, None)
+        return self._with_effects(fit, sample, columns[:, :-1])
 
     def refit(self, sample: Sample) -> EffectsFit:
         fit = self.fit(sample)
         centred = replace(sample, X=Matrix(sample.exog - fit.centre[:-1]))
-        return self._with_effects(replace(fit, coef=self.library_coef(centred, fit.span)), sample)
+        return self._with_effects(
+            replace(fit, coef=self.library_coef(centred, fit.span)), sample, centred.exog
+        )
 
     def predict(self, fit: EffectsFit, sample: Sample) -> Array:
         X, level = self._about_centre(fit, sample)
@@ -136,7 +140,7 @@ class FixedEffects(Panel):
     def linearize(self, fit: EffectsFit, sample: Sample) -> Linearization:
         slopes = OLS().linearize(fit, fit.swept)
         if self.target != "level" and fit.periods is None:
-            within = fit.span.reduce(Matrix(demean(entities(sample), sample.exog, sample.weights)))
+            within = fit.span.reduce(self.within(fit, sample))
             return replace(slopes, chain=lambda s: [(within, s)])
         # The constant has its own equation: the mean outcome less the mean of the fitted part.
         X, level = self._about_centre(fit, sample)
@@ -162,16 +166,18 @@ class FixedEffects(Panel):
     def minimises(self, loss: Loss) -> bool:
         return self.target == "within" and self.by_entity and isinstance(loss, Squared)
 
+    def within(self, fit: EffectsFit, sample: Sample) -> Matrix:
+        """The columns less each individual's mean."""
+        return fit.swept.X
+
     def individual_effects(self, sample: Sample, residual: Array) -> Array:
         return group_means(entities(sample), residual, sample.weights)
 
-    def _with_effects(self, fit: EffectsFit, sample: Sample) -> EffectsFit:
+    def _with_effects(self, fit: EffectsFit, sample: Sample, centred: Array) -> EffectsFit:
         if self.target != "future":
             return fit
-        X, level = self._about_centre(fit, sample)
-        return replace(
-            fit, effects=self.individual_effects(sample, sample.y - level - X @ fit.coef)
-        )
+        residual = sample.y - fit.centre[-1] - centred @ fit.coef
+        return replace(fit, effects=self.individual_effects(sample, residual))
 
     def _about_centre(self, fit: EffectsFit, sample: Sample) -> tuple[Array, Any]:
         """The columns less their training mean in each period, and that mean for the outcome."""
@@ -203,6 +209,9 @@ class FirstDifferences(FixedEffects):
 
     def minimises(self, loss: Loss) -> bool:
         return False
+
+    def within(self, fit: EffectsFit, sample: Sample) -> Matrix:
+        return Matrix(demean(entities(sample), sample.exog, sample.weights))
 
     def individual_effects(self, sample: Sample, residual: Array) -> Array:
         """A differenced model forecasts from the last known level."""

@@ -205,13 +205,14 @@ class Multinomial(Likelihood):
         return self.chosen[1:] - self._at(params)[1][1:]
 
     def _at(self, params: Array) -> tuple[Array, ...]:
-        """Each class's index less the largest, its probability, and what normalises that."""
+        """Each class's index less a constant, its probability, and what normalises that."""
         if not (self._latest and np.array_equal(self._latest[0], params)):
             index = np.zeros(self.chosen.shape)
             index[1:] = self.Q.dot(params.reshape(len(index) - 1, -1).T).T
-            index -= index.max(axis=0)
+            if index.max() > 500:  # where exp would overflow
+                index -= index.max(axis=0)
             odds = np.exp(index)
             total = odds.sum(axis=0)
-            odds /= total
+            odds *= 1 / total
             self._latest = params.copy(), index, odds, total
         return self._latest[1:]

@@ -10,7 +10,7 @@ from itertools import combinations
 
 import numpy as np
 from scipy.linalg import qr
-from scipy.linalg.lapack import dpotrf
+from scipy.linalg.lapack import dgesdd, dpotrf, dsyev, dtrtri
 from scipy.optimize import least_squares
 
 from cvecon.arrays import Array
@@ -47,7 +47,7 @@ def search(residuals: Function, start: Array, steps: Array) -> Array:
     def rotated_slopes(shift: Array) -> Array:
         base = at(tuple(shift))
         columns = np.vstack([base, jacobian(scaled, shift, shifts, base).T / RELATIVE_CHANGE]).T
-        triangle = qr(columns, overwrite_a=True, mode="raw", check_finite=False)[1]
+        triangle = np.asarray(np.linalg.qr(columns, mode="r"))
         return triangle[:, 1:] * np.copysign(1, triangle[0, 0])
 
     found = least_squares(
@@ -72,7 +72,7 @@ class Local:
 
     def moves(self, pulls: Array) -> Array:
         """Newton's steps, given the gradient on Q's columns, or a row for each of many."""
-        roots, axes = np.linalg.eigh(np.eye(len(self.root)) + self.root.T @ self.bends @ self.root)
+        roots, axes, _ = dsyev(np.eye(len(self.root)) + self.root.T @ self.bends @ self.root)
         return pulls @ ((axes / -np.maximum(np.abs(roots), 1e-6)) @ (self.root @ axes).T)
 
 
@@ -153,11 +153,11 @@ class Squares:
             relative, floor = triangle * (not failed) / axes.size, 1e-5
         else:
             relative, floor = slopes / self.scales[:, None], 1e-9
-        strength = np.linalg.svd(np.linalg.solve(axes.effects.T, relative.T), compute_uv=False)[-1]
+        strength = dgesdd(relative @ dtrtri(axes.effects)[0], compute_uv=0)[1][-1]
         if strength < floor + 10 * axes.precision:
             raise FitError(NOT_IDENTIFIED)
         if self.scales is None:
-            root = np.linalg.inv(triangle)
+            root = dtrtri(triangle)[0]
             return (root.T @ slopes.T).T, root, strength
         # With the large rows first, each keeps its own relative accuracy.
         rows = np.argsort(-np.abs(slopes).max(axis=1))
