@@ -207,7 +207,7 @@ class Multinomial(Likelihood):
     def _at(self, params: Array) -> tuple[Array, ...]:
         """Each class's index less a constant, its probability, and what normalises that."""
         if not (self._latest and np.array_equal(self._latest[0], params)):
-            index = np.zeros(self.chosen.shape)
+            index: Array = np.zeros(self.chosen.shape)
             index[1:] = self.Q.dot(params.reshape(len(index) - 1, -1).T).T
             if index.max() > 500:  # where exp would overflow
                 index -= index.max(axis=0)

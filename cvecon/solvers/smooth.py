@@ -39,7 +39,7 @@ def jacobian(function: Function, params: Array, shifts: Array, base: Array | Non
 
     Given `base`, the function's value, it takes forward ones, which are rougher and cost half.
     """
-    slopes = np.empty(0)
+    slopes: Array = np.empty(0)
     for index, shift in enumerate(shifts):
         up, down = function(params + shift), function(params - shift) if base is None else base
         if not index:
