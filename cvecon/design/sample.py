@@ -54,6 +54,11 @@ class Sample:
         """The columns other than the intercept."""
         return np.flatnonzero([name != "Intercept" for name in self.names])
 
+    @property
+    def exogenous(self) -> Array:
+        """The columns that are not instrumented."""
+        return np.setdiff1d(np.arange(self.X.width), self.endogenous)
+
     @cached_property
     def unit_weights(self) -> Array:
         """Weights with mean one."""
@@ -67,8 +72,7 @@ class Sample:
     def all_instruments(self) -> Array:
         """The exogenous columns, then the excluded instruments."""
         assert self.instruments is not None
-        exogenous = self.X.columns(np.delete(np.arange(self.X.width), self.endogenous))
-        return exogenous.append(self.instruments.toarray()).toarray()
+        return self.X.columns(self.exogenous).append(self.instruments.toarray()).toarray()
 
     def take(self, rows: Rows) -> "Sample":
         if isinstance(rows, slice) and rows == slice(None):

@@ -42,7 +42,7 @@ class Stages:
     def __init__(self, sample: Sample, span: Span) -> None:
         assert sample.instruments is not None
         self.weights, self.span, self.width = fit_weights(sample), span, span.rank
-        exogenous = sample.X.columns(_exogenous(sample))
+        exogenous = sample.X.columns(sample.exogenous)
         instruments = exogenous.append(sample.instruments.toarray())
         Z = instruments.dot(find_span(instruments, self.weights).whitening)
         X = whitened(sample, span)
@@ -96,10 +96,6 @@ def _gmm_weights(Z: Array, residual: Array) -> Array:
     return np.linalg.pinv(Matrix(Z).gram(squares), rcond=1e-15, hermitian=True)
 
 
-def _exogenous(sample: Sample) -> Array:
-    return np.setdiff1d(np.arange(sample.X.width), sample.endogenous)
-
-
 class IV(IndexEstimator):
     takes_instruments = True
 
@@ -130,7 +126,7 @@ class IV(IndexEstimator):
     def refit(self, sample: Sample) -> IVFit:
         assert sample.instruments is not None
         checked, weights = self.fit(sample), sample.unit_weights
-        exogenous = sample.X.columns(_exogenous(sample))
+        exogenous = sample.X.columns(sample.exogenous)
         W = exogenous.dot(find_span(exogenous, weights).whitening)
         if self._fits_a_row_exactly(checked, sample):
             return checked
@@ -192,7 +188,7 @@ class IV(IndexEstimator):
                 "there is no full_fit. Merge rare levels, or use estimator='2sls'."
             )
         Z = pd.DataFrame(sample.instruments.toarray(), exog.index, design.instrument_names)
-        W = exog.iloc[:, _exogenous(sample)]
+        W = exog.iloc[:, sample.exogenous]
 
         def independent(columns: Any) -> Any:  # linearmodels refuses collinear columns
             both = pd.concat([W, columns], axis=1)
@@ -212,8 +208,10 @@ class IV(IndexEstimator):
 
     def _fits_a_row_exactly(self, fit: IndexFit, sample: Sample) -> bool:
         """linearmodels' GMM cannot invert the moments' covariance then."""
+        if self.method != "gmm":
+            return False
         leverage = np.square(whitened(sample, fit.span)).sum(axis=1) * sample.unit_weights
-        return self.method == "gmm" and leverage.max() > (1 - EXACT) * len(sample)
+        return bool(leverage.max() > (1 - EXACT) * len(sample))
 
     def _library(self, y: Any, exogenous: Any, endogenous: Any, Z: Any, weights: Any) -> Any:
         from linearmodels import iv

@@ -120,9 +120,8 @@ class LibraryLikelihood(Likelihood):
             if dpotrf(hessian - 0.01 * np.diag(hessian.diagonal()))[1]:  # too flat to be rough
                 hessian = self.hessian(params, frame)
             params, gain = self.climb(params, frame, hessian)
-            if (
-                not self.whitened and np.abs(self.by_row(params)).max() < 1e-6
-            ):  # every row is predicted for certain
+            # Under separation, every row is predicted for certain.
+            if not self.whitened and np.abs(self.by_row(params)).max() < 1e-6:
                 raise FitError(NOT_IDENTIFIED)
             if gain < 1e-6:
                 return params, frame, hessian, flat

@@ -56,6 +56,10 @@ class Panel(Estimator):
             return sample
         return _with_columns(sample, ~find_span(Matrix(variation)).redundant())
 
+    def refit(self, sample: Sample) -> Any:
+        fit = self.fit(sample)
+        return replace(fit, coef=self.library_coef(sample, fit.span))
+
     def scorable(self, sample: Sample, splits: Splits) -> Array | None:
         if self.target == "within":
             return np.bincount(entities(sample))[sample.entity] > 1

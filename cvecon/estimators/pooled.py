@@ -1,6 +1,6 @@
 """Pooled and between least squares."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -23,10 +23,6 @@ class Pooled(Panel, OLS):
     def __init__(self, target: str, weighted_loss: bool) -> None:
         super().__init__(target, weighted_loss)
         self.linear = target != "within"
-
-    def refit(self, sample: Sample) -> Any:
-        fit = self.fit(sample)
-        return replace(fit, coef=self.library_coef(sample, fit.span))
 
     def objective(self, loss: Any) -> Any:
         return super().objective(loss) if self.target == "level" else None
@@ -56,7 +52,7 @@ class Between(Panel):
         if not splits.complementary:
             return None
         folds = splits.fold_of_row
-        if sample.weights is not None and full.means.weights is not None:
+        if full.means.weights is not None:
             # Equal weights would mean no weights, so every training fold must have unequal ones.
             by_fold = group_means(folds, sample.unit_weights, None)
             if np.count_nonzero(np.diff(np.sort(by_fold)) > 1e-9) < 2:
@@ -66,10 +62,6 @@ class Between(Panel):
         coefs = OLS().fold_coefs(full, full.means, from_labels(labels))
         values = fold_indices(sample.X, coefs, splits, everywhere)
         return FoldPredictions(values, pending_folds(coefs))
-
-    def refit(self, sample: Sample) -> Any:
-        fit = self.fit(sample)
-        return replace(fit, coef=self.library_coef(sample, fit.span))
 
     def predict(self, fit: Any, sample: Sample) -> Array:
         return OLS().predict(fit, sample)

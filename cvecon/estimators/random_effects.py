@@ -98,8 +98,7 @@ class RandomEffects(Panel):
         return self._with_effects(RandomFit(coef, span, parts.ratio), sample)
 
     def refit(self, sample: Sample) -> RandomFit:
-        fit = self.fit(sample)
-        return self._with_effects(replace(fit, coef=self.library_coef(sample, fit.span)), sample)
+        return self._with_effects(super().refit(sample), sample)
 
     def predict(self, fit: RandomFit, sample: Sample) -> Array:
         predicted = linear_index(fit.coef, fit.span, sample.X)

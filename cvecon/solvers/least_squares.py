@@ -39,13 +39,13 @@ def fold_coefficients(
     """
     if not span.rank:
         return np.zeros((len(ranges), *coefs.shape))
-    reduced, residual = span.reduce(X), (y - X.dot(coefs)).reshape(len(X), -1)
+    residual = (y - X.dot(coefs)).reshape(len(X), -1)
     if ranges.leaves_one_out:
         steps = _single_row_steps(span.whiten(X), residual, weights)[ranges.order]
-    elif absorbs(reduced, ranges):
-        steps = _absorbing_steps(reduced, residual, weights, span.gram * len(X), ranges)
     else:
-        steps = _range_steps(reduced, residual, weights, span.gram * len(X), ranges)
+        reduced = span.reduce(X)
+        solve = _absorbing_steps if absorbs(reduced, ranges) else _range_steps
+        steps = solve(reduced, residual, weights, span.gram * len(X), ranges)
     return after_steps(span, coefs, steps)
 
 

@@ -70,8 +70,7 @@ def all_fold_means(
     points: Array, y: Array, weights: Array | None, degree: int, ranges: Ranges
 ) -> Array:
     """Every fold's prediction of every row, from one evaluation of each pair's kernel."""
-    order = ranges.order
-    cuts = np.unique(np.concatenate([ranges.low, ranges.high, ranges.edges]))
+    order, (cuts, trains_on) = ranges.order, ranges.segments
     runs = [slice(*bounds) for bounds in pairwise(cuts)]
     features, ordered = _features(points, y, weights, degree)[order], points[order]
     sums = np.zeros((len(runs), len(y), features.shape[1]))
@@ -85,11 +84,11 @@ def all_fold_means(
 
     predicted = np.empty((len(ranges), len(y)))
     for fold in range(len(ranges)):
-        train = ranges.trains(fold)
-        total = sums[train[order[cuts[:-1]]]].sum(axis=0)
+        total = sums[trains_on[fold]].sum(axis=0)
         remote = total[:, 0] < UNDERFLOW
         predicted[fold, order[~remote]] = _from_sums(total[~remote], ordered[~remote], degree)
         if remote.any():
+            train = ranges.trains(fold)
             kept = None if weights is None else weights[train]
             predicted[fold, order[remote]] = local_means(
                 ordered[remote], points[train], y[train], kept, degree

@@ -99,7 +99,7 @@ class Squares:
             Q, root, strength = self._factor(slopes)
             pull = residual @ Q
             if slow or bends is None:
-                bends = self._bends(params, Q, 10)
+                bends = self._bends(params, residual, Q)
             local = Local(Q, root, bends)
             move, error = local.moves(np.array([pull, rough * bends.diagonal() / 2 @ root]))
             move -= error
@@ -164,11 +164,10 @@ class Squares:
         Q, triangle, columns = qr(slopes[rows], mode="economic", pivoting=True, check_finite=False)
         return Q[np.argsort(rows)], np.linalg.inv(triangle)[np.argsort(columns)], strength
 
-    def _bends(self, params: Array, Q: Array, steps: int) -> Array:
-        shifts = steps * self.axes.shifts
+    def _bends(self, params: Array, residual: Array, Q: Array) -> Array:
+        shifts = 10 * self.axes.shifts
         if len(Q) == len(shifts):  # the residuals can all reach zero
             return np.zeros((len(shifts), len(shifts)))
-        residual = self.residuals(params)
         weights = residual if self.scales is None else residual - Q @ (residual @ Q)
 
         def second(shift: Array) -> float:
@@ -181,7 +180,7 @@ class Squares:
             bends[i, j] = bends[j, i] = (both - bends[i, i] - bends[j, j]) / 2
         if not np.isfinite(bends).all():
             raise FitError(NO_CONVERGENCE)
-        return bends / steps**2
+        return bends / 10**2
 
     def _damped(
         self, params: Array, residual: Array, local: Local, move: Array, blind: bool

@@ -35,9 +35,8 @@ def regression_problem(call: Call, result: Any) -> Problem:
     estimator, weights = _estimator(result)
     rows = rows_of(model)
     call = rows.aligned(call, weights)
-    shifts: list[Any] = [
-        getattr(model, name, None) for name in ("offset", "exposure")
-    ]  # stored as its log
+    # statsmodels stores the exposure as its log.
+    shifts: list[Any] = [getattr(model, name, None) for name in ("offset", "exposure")]
     shifts = [shift for shift in shifts if np.ndim(shift) == 1]
     offset = rows.spread(np.sum(shifts, axis=0)) if shifts else None
     problem = _from_formula(call, model, rows, estimator, offset)
