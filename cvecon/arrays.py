@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import fields, replace
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Rows: TypeAlias = Array | slice
-Record = TypeVar("Record")
+type Array = NDArray[Any]
+type Rows = Array | slice
 
 ALL = slice(None)
 
@@ -64,7 +63,7 @@ def renumber(codes: Array) -> Array:
     return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
 
 
-def take_rows(record: Record, rows: Rows, **changes: Any) -> Record:
+def take_rows[Record](record: Record, rows: Rows, **changes: Any) -> Record:
     """Copy a dataclass, slicing each array field that `changes` does not replace."""
     sliced = {
         field.name: value[rows]

@@ -2,12 +2,30 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
+from numbers import Integral
 from typing import Any
 
 from cvecon.errors import check_choice, check_flag, check_integer, suggestion
 from cvecon.limits import MAX_REPEATS, check_count
 
 SCHEMES = ("blocked", "kfold", "hblock", "hvblock", "rolling")
+
+# What other packages call an option, with the advice for ours.
+FOREIGN = {
+    name: f" Pass {ours}."
+    for ours, names in {
+        "groups= to hold out whole clusters and cluster the standard error": (
+            "cluster clusters vce vcov cov_type cluster_entity"
+        ),
+        "k= for the number of folds, or folds= for your own": "cv n_splits nfolds n_folds kfold",
+        "first_origin=, with scheme='rolling'": "origin start_date",
+        "seed=": "random_state rng",
+        "loss=": "scoring metric criterion",
+        "weights=": "sample_weight aweight pweight",
+        "repeats=": "reps n_repeats",
+    }.items()
+    for name in names.split()
+}
 
 
 @dataclass(frozen=True)
@@ -82,6 +100,8 @@ class Options:
     progress: bool | None = None
 
     def __post_init__(self) -> None:
+        if isinstance(self.folds, Integral):
+            raise TypeError(f"folds takes a label for each row. For a count, pass k={self.folds}.")
         check_choice("unseen", self.unseen, ("reduce", "raise"))
         check_choice("engine", self.engine, ("auto", "refit"))
         check_flag("weighted_loss", self.weighted_loss)
@@ -100,8 +120,8 @@ def parse_options(given: Mapping[str, Any], own: Iterable[str] = ()) -> Options:
     known = [field.name for field in fields(Options)]
     for name in given:
         if name not in known:
+            remedy = FOREIGN.get(name) or suggestion(name, [*known, *own])
             raise TypeError(
-                f"{name!r} is not an option.{suggestion(name, [*known, *own])} "
-                f"The shared options are {', '.join(known)}."
+                f"{name!r} is not an option.{remedy} The shared options are {', '.join(known)}."
             )
     return Options(**given)

@@ -1,20 +1,23 @@
 """Workers and the progress bar."""
 
 import io
+import operator
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, TypeVar
+from types import FunctionType, LazyImportType
+from typing import Any
 
 import cloudpickle
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
+from joblib.parallel import get_active_backend
+from patsy import stateful_transform
+lazy from tqdm import tqdm
 
 from cvecon.arrays import Array
 from cvecon.errors import check_flag
-
-Output = TypeVar("Output")
 
 BATCHES_PER_WORKER = 8
 QUIET_SECONDS = 2
@@ -24,6 +27,11 @@ class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, obj: Any) -> Any:
         if type(obj).__module__ == "patsy.contrasts":  # plain data, though patsy refuses it
             return object.__new__, (type(obj),), vars(obj)
+        if isinstance(obj, LazyImportType):  # a closure may name an import that has not yet run
+            return operator.getitem, ([obj.resolve()], 0)
+        if isinstance(obj, FunctionType) and hasattr(obj, "__patsy_stateful_transform__"):
+            # patsy copies its class's __weakref__ onto the function, which then cannot be loaded.
+            return stateful_transform, (obj.__patsy_stateful_transform__,)
         return super().reducer_override(obj)
 
 
@@ -45,7 +53,7 @@ class Workers:
         if self.progress is not None:
             check_flag("progress", self.progress)
 
-    def map(
+    def map[Output](
         self, function: Callable[[Any], Output], items: Sequence[Any], label: str
     ) -> Iterator[Output]:
         """Yield `function(item)` in order. The function carries the data, and is sent once."""
@@ -55,12 +63,10 @@ class Workers:
         if not items or not (watched if self.progress is None else self.progress):
             yield from outputs
             return
-        from tqdm import tqdm
-
         delay = 0 if self.progress else QUIET_SECONDS
         yield from tqdm(outputs, desc=label, total=len(items), delay=delay, leave=False)
 
-    def _spread(
+    def _spread[Output](
         self, function: Callable[[Any], Output], items: Sequence[Any], count: int
     ) -> Iterator[Output]:
         # As one array, the data is memory-mapped once by loky and scattered once by Dask.
@@ -70,7 +76,8 @@ class Workers:
             delayed(_run_batch)(payload, items[start : start + size])
             for start in range(0, len(items), size)
         )
-        for batch in Parallel(n_jobs=self.n_jobs, return_as="generator")(tasks):
+        streams = get_active_backend()[0].supports_return_generator
+        for batch in Parallel(self.n_jobs, return_as="generator" if streams else "list")(tasks):
             yield from batch
 
 

@@ -10,7 +10,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cvecon
-from cvecon.design.formula import parse_formula
 from cvecon.engine.process import Process
 from tests.cases import IV, iv_moments, linear
 from tests.data import assert_same, by_fold, make_data, make_series
@@ -100,18 +99,6 @@ def test_splines_match_patsy(seed, degree, knots, decimals):
     term = f"bs(x, df={degree + knots}, degree={degree})"
     ours = cvecon.cv_ridge(f"y ~ {term}", data, penalty=1).full_fit.model.exog
     assert ours == pytest.approx(np.asarray(patsy.dmatrix(term, data)), abs=1e-13)
-
-
-@given(
-    st.lists(st.sampled_from(["x", "y", "C(g)", "_a1", "log(x)", "Intercept"]), min_size=2),
-    st.sampled_from(["", " ", "  "]),
-)
-def test_plain_sums_parse_as_in_patsy(names, space):
-    text = f"{space}{names[0]}{space}~{space}" + f"{space}+ ".join(names[1:])
-    ours, theirs = parse_formula(text), patsy.ModelDesc.from_formula(text)
-    assert ours.outcomes == (theirs.lhs_termlist[0].name(),)
-    assert ours.terms == tuple(tuple(f.name() for f in t.factors) for t in theirs.rhs_termlist)
-    assert all(origin.relevant_code() == name for name, origin in ours.origins.items())
 
 
 def test_multinomial_logit_matches_statsmodels(data):

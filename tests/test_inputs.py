@@ -443,6 +443,10 @@ def test_the_callers_pandas_objects_keep_their_rows(data, term, options):
     def added(values):
         return values + rows.m
 
+    if options and term.startswith(("rows.groupby", "group_mean")):  # a mean over later periods
+        with pytest.raises(ValueError, match="later periods"):
+            cv_ols(f"y ~ x + {term}", rows, **options)
+        return
     assert_same(cv_ols(f"y ~ x + {term}", rows, **options), cv_ols("y ~ x + m", rows, **options))
 
 

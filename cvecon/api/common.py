@@ -74,7 +74,9 @@ def cross_section(
     parsed = formula if isinstance(formula, Formula) else parse_formula(formula)
     plan = call.plan(time is not None)
     timeline = None if time is None else sort_by_time(source, time)
-    design = build_design(Request(parsed, source, call.names, call.per_row(**per_row), timeline))
+    design = build_design(
+        Request(parsed, source, call.names, call.per_row(**per_row), timeline, 1, time is not None)
+    )
     return make_problem(call, design, estimator, plan)
 
 

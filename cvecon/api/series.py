@@ -12,7 +12,7 @@ from cvecon.design.build import Request, build_design
 from cvecon.design.dynamics import Dynamics
 from cvecon.design.formula import Formula, from_columns, parse_formula
 from cvecon.design.source import Source
-from cvecon.design.timeline import Timeline, row_order, sort_by_time
+from cvecon.design.timeline import Timeline, index_times, row_order, sort_by_time
 from cvecon.engine.problem import Problem
 from cvecon.engine.run import Run
 from cvecon.errors import check_choice, check_flag, check_integer
@@ -246,7 +246,9 @@ def _problem(
     fitted_horizon = 1 if isinstance(estimator, Iterated) else horizon
     timeline = timeline or _timeline(call, source)
     design = build_design(
-        Request(formula, source, call.names, call.per_row(), timeline, fitted_horizon, dynamics)
+        Request(
+            formula, source, call.names, call.per_row(), timeline, fitted_horizon, True, dynamics
+        )
     )
     if isinstance(estimator, Iterated) and design.other_lags:
         raise ValueError(
@@ -272,8 +274,7 @@ def _read_series(formula: Any, data: Any) -> tuple[Formula, Any]:
 
 def _timeline(call: Call, source: Source) -> Timeline:
     time = call.options.time
-    if time is None and isinstance(source.index, pd.DatetimeIndex | pd.PeriodIndex):
-        time = source.index
+    time = index_times(source.index) if time is None else time
     return row_order(len(source)) if time is None else sort_by_time(source, time)
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 import patsy.builtins
 
 from cvecon.design.expression import LEARN, Expression
+from cvecon.design.habits import logical, refuse_stata_prefix, remedy_for
 from cvecon.design.scope import DEFAULT_NAMES, Scope
 from cvecon.errors import check_integer
 
@@ -20,6 +21,7 @@ _READS_NEIGHBOURS = {
     *("shift", "diff", "pct_change", "rolling", "expanding", "ewm", "cumsum", "cumprod"),
     *_FILLS,
 }
+_BITWISE = {ast.BitXor: "^", ast.BitOr: "|", ast.BitAnd: "&"}
 _CENTRING = {patsy.builtins.center: "shift", patsy.builtins.standardize: "scale"}
 
 
@@ -82,6 +84,19 @@ class _Binder(ast.NodeTransformer):
         visited, self.local = self.generic_visit(node), outer
         return visited
 
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        self.generic_visit(node)
+        symbol = _BITWISE.get(type(node.op))
+        return node if symbol is None else self._logical(symbol, node.left, node.right)
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        self.generic_visit(node)
+        return self._logical("~", node.operand) if isinstance(node.op, ast.Invert) else node
+
+    def _logical(self, symbol: str, *operands: ast.expr) -> ast.Call:
+        self.constants["_logical_"] = logical
+        return ast.Call(ast.Name("_logical_", ast.Load()), [ast.Constant(symbol), *operands], [])
+
     def visit_keyword(self, node: ast.keyword) -> ast.AST:
         # levels=names is a setting, even when it happens to be as long as the data.
         value = node.value
@@ -91,6 +106,9 @@ class _Binder(ast.NodeTransformer):
         return self.generic_visit(node)
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        prefix = node.value.id if isinstance(node.value, ast.Name) else ""
+        if prefix not in self.local and not self.scope.is_data(prefix):
+            refuse_stata_prefix(prefix, node.attr, self.scope.source.names)
         return self._from_frame(node) or self.generic_visit(node)
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
@@ -148,13 +166,16 @@ class _Binder(ast.NodeTransformer):
         words |= {value for word in words if isinstance(value := self.scope.names.get(word), str)}
         used = {word for word in words if word in source.names}
         own = {word: source.raw(word, "") for word in used}
-        value = eval(_compile(node), {**DEFAULT_NAMES, **self.scope.names, **own})
+        names = {**DEFAULT_NAMES, **self.scope.names, **own}
+        code = _compile(node)
+        value = eval(code, names)
         name = ast.unparse(node)
         if not self.scope.load_vector(name, value):
             slot = f"_value_{len(self.constants)}"
             self.constants[slot] = value
             return ast.Name(slot, ast.Load())
         self.scope.borrowed[name] = used
+        self.scope.borrowed_code[name] = code, names
         return self._placeholder(name)
 
     def _is_frame(self, node: ast.expr) -> bool:
@@ -271,4 +292,10 @@ def bind(scope: Scope, code: str, literal: bool, outcome: bool) -> Expression:
         scope.source.raw(code, "the column")
     if (literal or code.isidentifier()) and scope.load(code):
         return scope.column_expression(code)
-    return _Binder(scope, not outcome).bind(ast.parse(code.strip(), mode="eval").body)
+    try:
+        tree = ast.parse(code.strip(), mode="eval").body
+    except SyntaxError as error:
+        raise ValueError(
+            f"it is not valid Python.{remedy_for(code, scope.source.names)}"
+        ) from error
+    return _Binder(scope, not outcome).bind(tree)

@@ -15,12 +15,17 @@ from cvecon.design.design import Design, OwnLag
 from cvecon.design.expression import Expression
 from cvecon.design.factor import Factor, evaluate_factor
 from cvecon.design.formula import Formula, Term
+from cvecon.design.history import History, is_trending
 from cvecon.design.leaks import check_no_leak
+from cvecon.design.look_ahead import check_no_look_ahead
+from cvecon.design.recipe import Recipe
 from cvecon.design.regressors import Regressors
 from cvecon.design.scope import Scope, canonical
 from cvecon.design.source import Source
 from cvecon.design.timeline import Timeline
 from cvecon.errors import FormulaError
+
+LABELS = ("groups", "strata", "folds")
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,7 @@ class Request:
     per_row: Mapping[str, Any] = field(default_factory=dict)  # weights, groups, folds, ...
     timeline: Timeline | None = None
     horizon: int = 1
+    forecasts: bool = False  # whether later periods are unknown when a row is predicted
     # Adds an autoregression's lags and trends to the scope, and returns their column names.
     generate: Callable[[Scope, Mapping[str, Expression]], list[str]] | None = None
 
@@ -50,7 +56,7 @@ def build_design(request: Request) -> Design:
     expressions |= {name: scope.column_expression(name) for name in generated}
     terms = _with_generated(formula.terms, generated)
     side = {
-        option: source.per_row(value, option)
+        option: (source.labels_of if option in LABELS else source.per_row)(value, option)
         for option, value in request.per_row.items()
         if value is not None
     }
@@ -59,6 +65,8 @@ def build_design(request: Request) -> Design:
     rows, factors = _evaluate(formula, scope, expressions, complete)
     count = len(next(iter(factors.values())).values)
     check_no_leak(formula, scope, expressions, rows)
+    if request.forecasts:
+        check_no_look_ahead(formula, scope, expressions, np.arange(len(source))[rows])
     y, classes = _outcome([factors[name] for name in formula.outcomes])
 
     kept = {name: factors[name] for term in terms + formula.instruments for name in term}
@@ -87,11 +95,40 @@ def build_design(request: Request) -> Design:
         ),
         lost_to_lags=int(observed.sum() - complete.sum()),
         zero_weight=zero_weight,
-        predicts_new_data=inputs <= source.names,
+        recipe=_recipe(scope, inputs),
         assumed_known=tuple(sorted(inputs - set(scope.lags) - set(generated))),
         **_side_fields(side, rows, source),
     )
-    return design if timeline is None else _placed(design, timeline, rows, observed)
+    if timeline is None:
+        return design
+    design = _placed(design, timeline, rows, observed)
+    if not request.forecasts or classes is not None or timeline.entity is not None:
+        return design
+    history = _outcome_history(formula, scope, expressions, design, rows)
+    return replace(
+        design,
+        trending=any(is_trending(series[np.isfinite(series)]) for series in history.T),
+        history=History(history, timeline.step),
+    )
+
+
+def _outcome_history(
+    formula: Formula,
+    scope: Scope,
+    expressions: Mapping[str, Expression],
+    design: Design,
+    rows: Rows,
+) -> Array:
+    """The outcomes in every period that has them, whatever else the model lacks there."""
+    own = [expressions[code] for code in formula.outcomes]
+    assert scope.timeline is not None
+    if any(expression.stateful for expression in own):
+        history = np.full((len(scope.source), design.y.size // len(design)), np.nan)
+        history[rows] = design.y.reshape(len(design), -1)
+        return history
+    history = np.column_stack([scope.evaluate(expression) for expression in own]).astype(float)
+    history[~scope.timeline.placed] = np.nan
+    return history
 
 
 @contextmanager
@@ -119,6 +156,14 @@ def _endogenous(formula: Formula, regressors: Regressors) -> tuple[Term, ...]:
     spanned = {frozenset(low) for term in exogenous for low in regressors.margins(term)}
     margins = (low for term in formula.endogenous for low in regressors.margins(term))
     return (*formula.endogenous, *(low for low in margins if frozenset(low) not in spanned))
+
+
+def _recipe(scope: Scope, inputs: set[str]) -> Recipe | None:
+    """None if some input is not made from the frame's columns, so that new data lacks it."""
+    recipe, timeline = scope.recipe.for_columns(inputs), scope.timeline
+    if not recipe.needs(inputs) <= scope.source.names:
+        return None
+    return recipe if timeline is None else replace(recipe, order=timeline.names)
 
 
 def _own_lags(formula: Formula, scope: Scope, terms: tuple[Term, ...]) -> tuple[OwnLag, ...]:
@@ -200,7 +245,9 @@ def _evaluate(
 
 def _outcome(factors: list[Factor]) -> tuple[Array, tuple[Any, ...] | None]:
     if len(factors) == 1 and factors[0].categorical:
-        return factors[0].values.astype(float), factors[0].levels
+        codes, levels = factors[0].values.astype(float), factors[0].levels
+        reversed_flags = levels is not None and levels[0] is True
+        return (1 - codes, (False, True)) if reversed_flags else (codes, levels)
     for factor in factors:
         if factor.categorical:
             raise TypeError(f"The outcome {factor.name} must be numeric.")
@@ -211,7 +258,7 @@ def _outcome(factors: list[Factor]) -> tuple[Array, tuple[Any, ...] | None]:
 def _side_fields(side: Mapping[str, Column], rows: Rows, source: Source) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for option, column in side.items():
-        if option in ("groups", "strata", "folds"):
+        if option in LABELS:
             fields[option], labels = sorted_codes(column[rows])
             if option == "folds":
                 fields["fold_names"] = labels

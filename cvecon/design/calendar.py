@@ -1,7 +1,6 @@
 """Reads a time column: the order of its periods, and where periods are missing."""
 
-import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,12 +8,18 @@ import pandas as pd
 
 from cvecon.arrays import Array
 from cvecon.design.columns import Column, Text, unsorted_codes
+from cvecon.design.dates import (
+    FIRST_YEAR,
+    LAST_YEAR,
+    last_moment,
+    last_period,
+    parse_times,
+    refuse_short_dates,
+)
 
 LONGEST_HOLIDAY = 5  # working days; a longer closure is a gap
+WEEKS_TO_SHOW_WEEKENDS = 3
 DAYS_TO_SHOW_HOURS = 4  # with fewer days, a closure cannot be told from a gap
-
-_YEAR_FIRST = re.compile(r"\d{4}[-/.]\d{1,2}([-/.]\d{1,2}([ T].*)?)?")
-_PERIOD_TEXT = re.compile(r"(\d{4})[-: ]?([QM])(\d{1,2})", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,9 +35,9 @@ class Calendar:
         """How many periods come no later than `date`."""
         try:
             if isinstance(self.periods, pd.PeriodIndex):
-                date = pd.Period(_last_moment(date), self.periods.freq)
+                date = last_period(date, self.periods)
             elif isinstance(self.periods, pd.DatetimeIndex):
-                date = _last_moment(date)
+                date = last_moment(date)
                 date = date if date.tz else date.tz_localize(self.periods.tz)
             else:
                 date = float(date)
@@ -44,13 +49,6 @@ class Calendar:
             ) from error
 
 
-def _last_moment(date: Any) -> pd.Timestamp:
-    """The end of a year, quarter or month that is named as a whole."""
-    if isinstance(date, int | np.integer):
-        date = str(date)
-    return pd.Period(date).end_time if isinstance(date, str | pd.Period) else pd.Timestamp(date)
-
-
 def read_time(column: Column, name: str) -> tuple[Array, Calendar]:
     """Each row's rank among the periods (-1 if missing), and their calendar."""
     codes, labels = unsorted_codes(column)
@@ -58,39 +56,13 @@ def read_time(column: Column, name: str) -> tuple[Array, Calendar]:
         raise ValueError(f"The time column {name!r} has no values.")
     ordered = isinstance(column, pd.Categorical) and not isinstance(column, Text) and column.ordered
     try:
-        times = _parse(labels, name)
+        times = parse_times(labels, name)
     except ValueError:
         if not ordered:
             raise
         times = pd.Index(column.categories.get_indexer(labels))
     ranks, periods = pd.factorize(times, sort=True)
     return np.append(ranks, -1)[codes], _calendar(periods)
-
-
-def _parse(labels: pd.Index, name: str) -> pd.Index:
-    labels = pd.Index(labels.tolist()) if labels.dtype == object else labels
-    if labels.inferred_type in ("date", "datetime"):
-        return pd.DatetimeIndex(pd.to_datetime(labels))
-    if labels.dtype.kind in "fiuMm" or isinstance(labels, pd.PeriodIndex):
-        return labels
-    text = [str(label).strip() for label in labels]
-    if all(re.fullmatch(r"-?\d+", label) for label in text):
-        return pd.Index([int(label) for label in text])
-    if all(re.fullmatch(r"\d{4}[-/.:][1-4]", label) for label in text):
-        text = [f"{label[:4]}Q{label[-1]}" for label in text]
-    parts = [match for label in text if (match := _PERIOD_TEXT.fullmatch(label))]
-    if len(parts) == len(text) and len({match[2].upper() for match in parts}) == 1:
-        unit = parts[0][2].upper()
-        joint = "Q" if unit == "Q" else "-"
-        return pd.PeriodIndex([f"{match[1]}{joint}{match[3]}" for match in parts], freq=unit)
-    unclear = [label for label in text if not _YEAR_FIRST.fullmatch(label)]
-    if unclear:
-        raise ValueError(
-            f"The time column {name!r} holds {unclear[0]!r}, which is ambiguous or not a date. "
-            "Convert it with pd.to_datetime(..., format=...), or use ISO text such as 2001-03-31."
-        )
-    zoned = any(re.search(r":\d\d.*(Z|[-+]\d\d:?\d\d)$", label) for label in text)
-    return pd.DatetimeIndex(pd.to_datetime(text, format="ISO8601", utc=zoned))
 
 
 def _calendar(periods: pd.Index) -> Calendar:
@@ -115,21 +87,54 @@ def _calendar(periods: pd.Index) -> Calendar:
 
 
 def _integer_calendar(periods: pd.Index, values: Array) -> Calendar:
-    """Counters and years, or dates packed as 19591, 195901 or 19590131."""
-    if values[0] >= 16000101 and values[-1] <= 22001231:
-        dates = pd.DatetimeIndex(
-            pd.to_datetime(values.astype(str), format="%Y%m%d", errors="coerce")
-        )
+    """Counters and years, dates packed as 19591, 195901 or 19590131, and counts of days."""
+    if values[0] >= FIRST_YEAR * 10**4 and values[-1] < (LAST_YEAR + 1) * 10**4:
+        dates = pd.to_datetime(values.astype(str), format="%Y%m%d", errors="coerce")
         if not dates.hasnans:
-            return _date_calendar(periods, dates)
-    return _packed(periods, values) or _grid(periods, values)
+            return _date_calendar(periods, pd.DatetimeIndex(dates))
+    if packed := _packed(periods, values):
+        return packed
+    spacing = np.diff(values)
+    if np.ptp(spacing) == 0:
+        return _grid(periods, values)
+    refuse_short_dates(values)
+    if _counts_working_days(values):
+        return _daily(periods, values.astype("datetime64[D]"))
+    # Months and quarters, counted in days or seconds, differ in length by up to a tenth.
+    if np.gcd.reduce(spacing) * 20 < spacing.min():
+        return replace(_rounded(periods, spacing, per_cycle=1), season=None)
+    return _grid(periods, values)
+
+
+def _counts_working_days(values: Array) -> bool:
+    """Whether the same one or two days in seven are absent, week after week."""
+    counts = np.bincount(values % 7, minlength=7)
+    return np.count_nonzero(counts) in (5, 6) and counts[counts > 0].min() >= WEEKS_TO_SHOW_WEEKENDS
 
 
 def _packed(periods: pd.Index, values: Array) -> Calendar | None:
-    for base, per_year in ((10, 4), (100, 4), (100, 12)):
+    """A year followed by the digits of a quarter, month, week or day of the year."""
+    for base, per_year in ((10, 4), (100, 4), (100, 12), (100, 53), (1000, 366)):
         year, part = np.divmod(values, base)
-        if ((year >= 1600) & (year <= 2200) & (part >= 1) & (part <= per_year)).all():
-            return _grid(periods, year * per_year + part, per_year)
+        if part.min() < 1 or part.max() > per_year:
+            continue
+        # A counter could pass for a year of two digits, until it jumps to a new year.
+        new_year = (np.diff(year) == 1) & (part[1:] == 1) & (part[:-1] >= per_year - 1)
+        short = year[0] >= 0 and year[-1] < 100 and new_year.any()
+        if not (short or (year[0] >= FIRST_YEAR and year[-1] <= LAST_YEAR)):
+            continue
+        if short and year[0] == 0 and year[-1] == 99:
+            raise ValueError(
+                f"The times {periods[0]} to {periods[-1]} have years of two digits that span a "
+                "century, so their order is unknown. Add the century, as in "
+                f"t + np.where(t < {50 * base}, 2000, 1900) * {base}."
+            )
+        # The last week or day is in some years only, and those are known by having it.
+        varies = per_year > 12
+        lengths = np.full(year[-1] - year[0] + 1, per_year - varies)
+        lengths[year[part == per_year] - year[0]] = per_year
+        ticks = (lengths.cumsum() - lengths)[year - year[0]] + part
+        return _grid(periods, ticks, per_year - varies)
     return None
 
 

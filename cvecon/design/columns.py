@@ -1,6 +1,7 @@
 """Columns in plain dtypes: numbers, dates or categories."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
@@ -9,14 +10,22 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy import narwhals as nw
 
 from cvecon.arrays import Array, Rows
 
 # A NumPy array of numbers or dates, or a Categorical (text, or categories as the user set them).
-Column = Any
+type Column = Any
+
+# Once every currency sign is "$" and every minus "-": 1,5 or (12.0) or R$ 1 200 or 4.5% or 12 EUR.
 _NUMBER_AS_TEXT = re.compile(
-    r"\s*[-+(]?[$€£¥]?\s*[-+]?[.,]?\d[\d.,' \xa0]*([eE][-+]?\d+)?\s*[%$€£)]?\s*"
+    r"[-+(]?([A-Z]{0,3}\$|USD|EUR|GBP|CHF)?\s*[-+]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?"
+    r"\s*(%|\$|USD|EUR|GBP|CHF)?[-)]?"
 )
+_MISSING_AS_TEXT = re.compile(r"|\.[a-z]?|\.\.+")  # blank, Stata's codes, the World Bank's dots
+_OWN_TYPES = (np.ndarray, list, pd.api.extensions.ExtensionArray)
+LEVELS_TO_READ = 1000  # enough to tell what a column holds
+MOST_NAMED_NUMBERS = 20  # declared categories such as "0", "1", "2 or more" are meant as categories
 
 
 class Text(pd.Categorical):
@@ -31,8 +40,8 @@ def plain(values: Any) -> Column:
         dtype = values.dtype
         if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
             return values.to_numpy()
-    elif hasattr(values, "to_numpy") and not isinstance(values, pd.api.extensions.ExtensionArray):
-        return _plain_polars(values)
+    elif not isinstance(values, _OWN_TYPES) and nw.dependencies.is_into_series(values):
+        return _plain_foreign(nw.from_native(values, series_only=True))
     elif isinstance(values, np.ndarray) and values.dtype.kind in "fiub":
         return np.asarray(values)
     series = pd.Series(values, copy=False)
@@ -48,7 +57,7 @@ def plain(values: Any) -> Column:
     codes, found = pd.factorize(series)
     levels = pd.Index(np.asarray(found, dtype=object), dtype=object)
     if len(levels) and all(isinstance(level, bool | np.bool_) for level in levels):
-        flags = np.append(levels.to_numpy(dtype=np.int8), -1)[codes]
+        flags = np.append(levels.to_numpy(dtype=int), -1)[codes]
         return pd.Categorical.from_codes(flags, [False, True]) if codes.min() < 0 else flags == 1
     if all(isinstance(level, Real | Decimal) for level in levels):
         numbers = np.array([float(v) if isinstance(v, Decimal) else v for v in levels])
@@ -57,12 +66,17 @@ def plain(values: Any) -> Column:
     return (pd.Categorical if declared else Text).from_codes(codes, levels)
 
 
-def _plain_polars(values: Any) -> Column:
-    kind = str(values.dtype)
-    if kind.startswith("Enum"):
-        return pd.Categorical(values.to_numpy(), list(values.dtype.categories))
-    column = plain(values.to_numpy())
-    return pd.Categorical(values.to_numpy()) if kind.startswith("Categorical") else column
+def _plain_foreign(values: Any) -> Column:
+    """A narwhals series, which stands for one from polars or Arrow."""
+    dtype = values.dtype
+    if dtype == nw.Enum:
+        return pd.Categorical(values.to_numpy(), list(dtype.categories))
+    if dtype == nw.Categorical:
+        return pd.Categorical(values.cast(nw.String).to_numpy())
+    if dtype == nw.Datetime and dtype.time_zone is not None:
+        instants = values.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
+        return pd.DatetimeIndex(instants, tz="UTC").tz_convert(dtype.time_zone).array
+    return plain(values.to_numpy())
 
 
 def is_missing(column: Column) -> Array:
@@ -96,7 +110,7 @@ class Columns:
     values: Mapping[str, Column]
     labels: pd.Index
 
-    def take(self, rows: Array, names: Iterable[str] | None = None) -> "Columns":
+    def take(self, rows: Array, names: Iterable[str] | None = None) -> Columns:
         names = self.values if names is None else names
         return Columns({name: self.values[name][rows] for name in names}, self.labels[rows])
 
@@ -126,21 +140,53 @@ def sorted_codes(column: Column) -> tuple[Array, pd.Index]:
     return sort_levels(column, *unsorted_codes(column))
 
 
+def _holds_text(column: Column) -> bool:
+    if not isinstance(column, pd.Categorical):
+        return False
+    return column.categories.inferred_type in ("string", "mixed", "mixed-integer")
+
+
+def _reads_as_number(text: str) -> bool:
+    plain_signs = {"Sc": "$", "Pd": "-"}
+    text = "".join(plain_signs.get(unicodedata.category(each), each) for each in text)
+    return _NUMBER_AS_TEXT.fullmatch(text.replace("\N{MINUS SIGN}", "-")) is not None
+
+
 def check_not_numbers(column: Column, name: str) -> None:
     """Refuse text that is mostly numbers, which would become a dummy for each value."""
-    if not isinstance(column, Text):
+    if not _holds_text(column):
         return
-    levels = unsorted_codes(column)[1][:1000]
-    numeric = np.array([_NUMBER_AS_TEXT.fullmatch(str(level)) is not None for level in levels])
-    if 2 * numeric.sum() <= len(levels):
+    levels = unsorted_codes(column)[1][:LEVELS_TO_READ].astype(object)
+    texts = [str(level).strip() for level in levels]
+    numeric = [_reads_as_number(text) for text in texts if not _MISSING_AS_TEXT.fullmatch(text)]
+    if 2 * sum(numeric) <= len(numeric):
         return
     unreadable = levels[pd.isna(pd.to_numeric(levels, errors="coerce"))]
+    if not isinstance(column, Text):
+        # Declared categories stand, unless they are a Stata variable with a few value labels.
+        labelled = len(levels) > MOST_NAMED_NUMBERS or any(isinstance(v, Real) for v in levels)
+        if not (labelled and len(unreadable)):
+            return
     example = unreadable[0] if len(unreadable) else levels[0]
     raise ValueError(
         f"The column {name!r} holds numbers as text, such as {example!r}. Convert it with "
-        f"pd.to_numeric (or read_csv's decimal, thousands and na_values), or write C({name}) if "
-        "its values are categories."
+        "pd.to_numeric (or read_csv's decimal, thousands and na_values, or read_stata's "
+        f"convert_categoricals=False), or write C({name}) if its values are categories."
     )
+
+
+def check_no_blanks(column: Column, name: str) -> None:
+    """Refuse text that stands for a missing value, which would become a level or a cluster."""
+    if not _holds_text(column):
+        return
+    levels = unsorted_codes(column)[1]
+    blank = levels.astype(str).str.strip().str.fullmatch(_MISSING_AS_TEXT.pattern)
+    if blank.any():
+        found = levels[blank][0]
+        raise ValueError(
+            f"The column {name!r} holds {found!r}, which looks like a missing value. To drop "
+            f"those rows, use data.replace({found!r}, np.nan). To keep them, rename the value."
+        )
 
 
 def numbers(column: Column, rows: Rows, name: str) -> Array:

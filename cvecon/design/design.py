@@ -10,6 +10,8 @@ import pandas as pd
 from cvecon.arrays import Array, renumber, take_rows
 from cvecon.design.calendar import Calendar
 from cvecon.design.formula import Term
+from cvecon.design.history import History
+from cvecon.design.recipe import Recipe
 from cvecon.design.regressors import Regressors
 from cvecon.design.sample import Sample
 
@@ -50,7 +52,9 @@ class Design:
     other_lags: tuple[str, ...] = ()  # terms that use lags in any other way
     lost_to_lags: int = 0
     zero_weight: int = 0
-    predicts_new_data: bool = False  # every input is a column of the frame
+    recipe: Recipe | None = None  # how to code new data, if the frame holds every input
+    history: History | None = None  # of the outcome, in a time series
+    trending: bool = False  # the outcome is integrated or has a trend
     assumed_known: tuple[str, ...] = ()  # same-period predictors of a forecast
 
     def __len__(self) -> int:
@@ -86,7 +90,7 @@ class Design:
         occurrence = pd.Series(0, index=labels).groupby(level=0, dropna=False).cumcount()
         return pd.MultiIndex.from_arrays([labels, occurrence.to_numpy()])[self.position]
 
-    def take(self, rows: Array) -> "Design":
+    def take(self, rows: Array) -> Design:
         taken = take_rows(self, rows, regressors=self.regressors.take(rows))
         return replace(
             taken,
@@ -94,13 +98,13 @@ class Design:
             groups=None if taken.groups is None else renumber(taken.groups),
         )
 
-    def with_terms(self, terms: tuple[Term, ...]) -> "Design":
+    def with_terms(self, terms: tuple[Term, ...]) -> Design:
         return replace(self, regressors=self.regressors.with_terms(terms))
 
-    def learned_on(self, train: Array) -> "Design":
+    def learned_on(self, train: Array) -> Design:
         return replace(self, regressors=self.regressors.learned_on(train))
 
-    def with_classes(self) -> "Design":
+    def with_classes(self) -> Design:
         """The same, with a numeric outcome read as categories."""
         if self.classes is not None:
             return self

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from patsy import Sum, Treatment
 
 from cvecon.arrays import Array, Rows
 from cvecon.design.columns import (
     Columns,
     Text,
+    check_no_blanks,
     check_not_numbers,
     is_numeric,
     plain,
@@ -19,7 +21,6 @@ from cvecon.design.columns import (
 )
 from cvecon.design.expression import DECLARED, Expression
 from cvecon.design.learning import Learning
-from cvecon.design.source import Source
 from cvecon.errors import FitError
 from cvecon.limits import check_design_size
 
@@ -44,14 +45,14 @@ class Factor:
         named = self.contrast is None or hasattr(self.contrast, "code_with_intercept")
         return self.categorical and named
 
-    def take(self, rows: Rows) -> "Factor":
+    def take(self, rows: Rows) -> Factor:
         prepared = self.prepared and {
             slot: _take_input(value, rows, len(self.values))
             for slot, value in self.prepared.items()
         }
         return replace(self, values=self.values[rows], prepared=prepared)
 
-    def learned_on(self, train: Array | None) -> "Factor":
+    def learned_on(self, train: Array | None) -> Factor:
         """All rows, with any stateful transform learned on the training rows alone."""
         if self.expression is None or self.prepared is None:
             return self
@@ -64,19 +65,17 @@ class Factor:
             raise FitError(f"{self.name} is not finite, as happens when its input does not vary.")
         return replace(factor, expression=self.expression, prepared=self.prepared)
 
-    def on_new_data(self, data: Any) -> Any:
-        """The factor as patsy would evaluate it, for `full_fit.predict(new_data)`."""
+    def on_new_rows(self, columns: Columns) -> Any:
+        """The factor as patsy would evaluate it, with what it learned from its own rows."""
         assert self.expression is not None
-        learning, source = Learning(len(self.values)), Source(data)
+        learning = Learning(len(self.values))
         if self.prepared is not None:
             self.expression.run(self.prepared, learning)
-        columns = {name: source.column(name) for name in self.expression.inputs.values()}
-        prepared = self.expression.prepare(Columns(columns, source.index))
-        output = self.expression.run(prepared, learning.replay())
+        output = self.expression.run(self.expression.prepare(columns), learning.replay())
         output = output.data if isinstance(output, DECLARED) else output
         if self.categorical:
-            return pd.Series(np.asarray(output, dtype=object), source.index, dtype=object)
-        return pd.DataFrame(np.asarray(output, dtype=float), source.index)
+            return np.asarray(output, dtype=object)
+        return np.asarray(output, dtype=float).reshape(len(columns.labels), -1)
 
 
 def evaluate_factor(name: str, expression: Expression, columns: Columns) -> Factor:
@@ -109,6 +108,7 @@ def make_factor(name: str, output: Any, count: int) -> Factor:
         if is_numeric(column) and column.dtype.kind != "b":
             return Factor(name, np.asarray(column, dtype=float)[:, None])
         check_not_numbers(column, name)
+        check_no_blanks(column, name)
         if not is_numeric(column) and not isinstance(column, pd.Categorical):
             raise TypeError(
                 f"{name} holds dates. Turn them into numbers, write C({name}) for a dummy a "
@@ -117,15 +117,32 @@ def make_factor(name: str, output: Any, count: int) -> Factor:
     codes, found = unsorted_codes(column)
     check_design_size(count, len(found))
     if levels is None and found.inferred_type == "boolean":
-        levels = (False, True)
+        ordered = isinstance(column, pd.Categorical) and len(column.categories) == 2
+        levels = column.categories.tolist() if ordered else (False, True)
     if levels is None:
         codes, found = sort_levels(column, codes, found)
+        if isinstance(column, pd.Categorical) and not isinstance(column, Text):
+            contrast = _without_unused(contrast, column.categories, found)
         unordered = found.dtype.kind not in "fiu" and not getattr(column, "ordered", False)
         return Factor(name, codes, tuple(found.tolist()), contrast, unordered=unordered)
     place = pd.Index(list(levels)).get_indexer(found)
     if (place < 0).any():
         raise ValueError(f"{name} holds {found[place < 0][0]!r}, which is not among its levels.")
     return Factor(name, np.append(place, -1)[codes], tuple(levels), contrast)
+
+
+def _without_unused(contrast: Any, declared: pd.Index, used: pd.Index) -> Any:
+    """patsy counts unused categories when a contrast picks a level by its position."""
+    if contrast is None or len(used) == len(declared):
+        return contrast
+    if isinstance(contrast, list | np.ndarray):
+        return np.asarray(contrast)[declared.isin(used)]
+    for kind, setting in ((Treatment, "reference"), (Sum, "omit")):
+        chosen = getattr(contrast, setting, None) if isinstance(contrast, kind) else None
+        if isinstance(chosen, int) and chosen not in declared.tolist():
+            level = declared[chosen]
+            return kind(level if level in used else None)
+    return contrast
 
 
 def _take_input(value: Any, rows: Rows, count: int) -> Any:

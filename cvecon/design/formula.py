@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from patsy import ModelDesc, Origin, PatsyError
+from patsy import ModelDesc, PatsyError
+from patsy.parse_formula import parse_formula as parse_tree
 
+from cvecon.design.habits import refuse_bars, refuse_hashes, refuse_lost_arithmetic, remedy_for
 from cvecon.errors import FormulaError
 
 Term = tuple[str, ...]  # the code of each factor; the intercept has none
@@ -15,8 +17,6 @@ Term = tuple[str, ...]  # the code of each factor; the intercept has none
 _BRACKET = re.compile(
     r"(?<=[~+])\s*\[(?P<endogenous>(?:[^\[\]~]|\[[^\]]*\])*)~(?P<instruments>(?:[^\[\]]|\[[^\]]*\])*)\]"
 )
-_PLAIN_TERM = r"[A-Za-z_][A-Za-z0-9_]*(?:\([A-Za-z_][A-Za-z0-9_]*\))?"  # x, or C(g)
-_PLAIN_SUM = re.compile(rf" *{_PLAIN_TERM} *~ *{_PLAIN_TERM}(?: *\+ *{_PLAIN_TERM})* *")
 
 
 @dataclass(frozen=True)
@@ -59,17 +59,16 @@ def parse_formula(text: Any) -> Formula:
 @lru_cache(maxsize=256)
 def _parse(text: str) -> Formula:
     origins: dict[str, Any] = {}
-    if _PLAIN_SUM.fullmatch(text):  # patsy's parser would take longer than a small fit
-        found = list(re.finditer(_PLAIN_TERM, text))
-        origins = {each[0]: Origin(text, *each.span()) for each in found}
-        listed = dict.fromkeys((each[0],) for each in found[1:])
-        return Formula(text, (found[0][0],), ((), *listed), (), (), origins)
+    refuse_bars(text)
+    refuse_hashes(text)
 
     def sides(code: str) -> tuple[tuple[Term, ...], tuple[Term, ...]]:
         try:
-            model = ModelDesc.from_formula(code)
+            tree = parse_tree(code)
+            model = ModelDesc.from_formula(tree)
         except PatsyError as error:
-            raise FormulaError(error.message, error.origin) from None
+            raise FormulaError(error.message + remedy_for(code), error.origin) from None
+        refuse_lost_arithmetic(tree)
         for term in model.lhs_termlist + model.rhs_termlist:
             origins.update({factor.name(): factor.origin for factor in term.factors})
         left, right = (

@@ -80,10 +80,10 @@ class Regressors:
         codes = [self.factors[name].values.ravel().astype(np.intp, copy=False) for name in names]
         return reduce(lambda cells, more: cells * (more.max() + 1) + more, codes)
 
-    def with_terms(self, terms: tuple[Term, ...]) -> "Regressors":
+    def with_terms(self, terms: tuple[Term, ...]) -> Regressors:
         return Regressors(terms, self.factors, self.count)
 
-    def take(self, rows: Array) -> "Regressors":
+    def take(self, rows: Array) -> Regressors:
         factors = {
             name: factor.take(rows).learned_on(None) for name, factor in self.factors.items()
         }
@@ -92,7 +92,7 @@ class Regressors:
             vars(taken)["coded"] = replace(self.coded, X=self.coded.X.take(rows))
         return taken
 
-    def learned_on(self, train: Array) -> "Regressors":
+    def learned_on(self, train: Array) -> Regressors:
         factors = {name: factor.learned_on(train) for name, factor in self.factors.items()}
         return Regressors(self.terms, factors, self.count)
 
@@ -135,7 +135,7 @@ class Regressors:
         X = Matrix.from_blocks(dense.T, dummies, is_dense)
         return Coded(X, tuple(info.column_names), columns)
 
-    def detached(self) -> "Regressors":
+    def detached(self) -> Regressors:
         """The same, sharing no memory with the caller. Numeric columns are stored once, in X."""
         X, factors = self.coded.X, dict(self.factors)
         for factor in self.used:
@@ -178,10 +178,10 @@ class Regressors:
         density = math.prod(np.count_nonzero(matrix) / matrix.size for _, matrix in codings)
         if density > 0.25 or any(values.shape[1] > 1 for values in numeric):
             return None
-        table, cells = sparse.csr_matrix([[1.0]]), np.zeros(self.count, dtype=np.intp)
+        table, cells = sparse.csr_array([[1.0]]), np.zeros(self.count, dtype=np.intp)
         for adapter, matrix in codings:
             cells += adapter.factor.values * table.shape[0]
-            table = sparse.kron(sparse.csr_matrix(matrix), table, format="csr")
+            table = sparse.kron(sparse.csr_array(matrix), table, format="csr")
         block = table[cells]
         for values in numeric:
             block.data *= np.repeat(values, np.diff(block.indptr))
@@ -205,7 +205,7 @@ class _PatsyFactor:
     def eval(self, state: Any, data: Any) -> Any:
         factor = self.factor
         if data is not _PROTOTYPE:
-            return factor.on_new_data(data)
+            return factor.on_new_rows(data)
         if factor.categorical:
             return patsy.builtins.C([], factor.contrast, factor.levels)
         return factor.values[:0]

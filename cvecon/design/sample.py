@@ -74,7 +74,7 @@ class Sample:
         assert self.instruments is not None
         return self.X.columns(self.exogenous).append(self.instruments.toarray()).toarray()
 
-    def take(self, rows: Rows) -> "Sample":
+    def take(self, rows: Rows) -> Sample:
         if isinstance(rows, slice) and rows == slice(None):
             return self
         return take_rows(

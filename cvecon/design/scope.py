@@ -4,6 +4,7 @@ import ast
 import builtins
 import copy
 from collections.abc import Mapping
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ import patsy.builtins
 
 from cvecon.design.columns import Column, Columns, is_missing, is_numeric, plain
 from cvecon.design.expression import Expression
+from cvecon.design.habits import foreign_function
+from cvecon.design.recipe import Recipe, evaluated, lagged
 from cvecon.design.source import Source
 from cvecon.design.timeline import Timeline
 from cvecon.errors import suggestion
@@ -37,10 +40,20 @@ class Scope:
         self.lag_of: dict[str, tuple[str, int]] = {}  # the code and periods of each lag
         self.derived: dict[str, Expression] = {}  # behind each column that reads other rows
         self.borrowed: dict[str, set[str]] = {}  # names in code that the caller's frames ran
+        self.borrowed_code: dict[str, tuple[CodeType, dict[str, Any]]] = {}  # and what it could see
 
     @property
     def all_rows(self) -> Columns:
         return Columns(self.columns, self.source.labels)
+
+    @property
+    def recipe(self) -> Recipe:
+        return Recipe(dict(self.derived), {name: lag[1] for name, lag in self.lag_of.items()})
+
+    def is_data(self, name: str) -> bool:
+        """Whether a name is a column, or something of the caller's that could hold one."""
+        stray = isinstance(self.names.get(name), int | float | str | None)  # such as a loop's i
+        return name in self.source.names or not stray
 
     def roots(self, name: str) -> set[str]:
         """The plain columns that a column is made from."""
@@ -74,7 +87,10 @@ class Scope:
                 value = names[name]
                 return copy.copy(value) if isinstance(value, list | dict | np.ndarray) else value
         known = [*self.source.names, *patsy.builtins.__all__, "lag"]
-        raise NameError(f"{name!r} is not a column or a variable.{suggestion(name, known)}")
+        remedy = foreign_function(name) if called else ""
+        raise NameError(
+            f"{name!r} is not a column or a variable.{remedy or suggestion(name, known)}"
+        )
 
     def derive(self, name: str, expression: Expression) -> Column:
         self.derived[name] = expression
@@ -83,9 +99,7 @@ class Scope:
     def evaluate(self, expression: Expression) -> Column:
         if expression.stateful:
             raise ValueError("put center(), bs() and the like outside the lag, not inside it.")
-        if expression.code is None and is_numeric(column := self._input(expression)):
-            return column
-        return plain(expression.run(expression.prepare(self.all_rows), None))
+        return evaluated(expression, self.all_rows)
 
     def check_defined(self, code: str, expression: Expression, column: Column) -> None:
         """Refuse a NaN that the code itself made, which would later pass for a missing value."""
@@ -98,9 +112,6 @@ class Scope:
             where = self.source.describe(np.flatnonzero(spoilt))
             raise ValueError(f"{code} is not a number in {where}.")
 
-    def _input(self, expression: Expression) -> Column:
-        return self.columns[next(iter(expression.inputs.values()))]
-
     def add_lag(
         self, name: str, code: str, expression: Expression, periods: int, from_origin: bool = True
     ) -> None:
@@ -110,10 +121,7 @@ class Scope:
         column = self.derive(name, expression)
         self.check_defined(code, expression, column)
         periods += self.horizon - 1 if from_origin else 0
-        values = self.timeline.lagged(column, periods)
-        for input_name in expression.required:  # I(x > 0) would turn a missing x into False
-            if (missing := is_missing(self.columns[input_name])).any():
-                values[self.timeline.lagged(missing, periods) == 1] = np.nan
+        values = lagged(column, expression, self.all_rows, self.timeline, periods)
         self.columns[name], self.lag_of[name] = values, (canonical(code), periods)
         inner = [self.lags.get(column, 0) for column in expression.inputs.values()]
         self.lags[name] = periods + max(inner, default=0)

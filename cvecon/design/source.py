@@ -6,25 +6,37 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy import narwhals as nw
 
 from cvecon.arrays import Array
-from cvecon.design.columns import Column, plain
+from cvecon.design.columns import Column, check_no_blanks, plain
 from cvecon.errors import listing, suggestion
 
 
 class Source:
-    """A pandas or polars frame. Nothing here writes to it."""
+    """A pandas frame, or any that narwhals reads. Nothing here writes to it.
 
-    def __init__(self, data: Any) -> None:
+    A lazy frame is collected once, with only the columns whose names occur in `mentions`.
+    """
+
+    def __init__(self, data: Any, mentions: str | None = None) -> None:
         if isinstance(data, Mapping):
             data = pd.DataFrame(data)
-        if not hasattr(data, "columns"):
-            raise TypeError(
-                f"data must be a pandas or polars DataFrame, not {type(data).__name__}."
-            )
+        if not isinstance(data, pd.DataFrame):
+            data = nw.from_native(data, pass_through=True)
+            if not isinstance(data, nw.DataFrame | nw.LazyFrame):
+                raise TypeError(
+                    "data must be a frame from pandas, polars, Arrow, DuckDB or Dask, not "
+                    f"{type(data).__name__}."
+                )
+        if isinstance(data, pd.DataFrame):
+            self.index, self.names = data.index, {*data.columns, *data.index.names} - {None}
+        else:
+            columns = data.collect_schema().names()
+            used = [name for name in columns if mentions is None or name in mentions]
+            data = data.lazy().select(used or columns[:1]).collect()
+            self.index, self.names = pd.RangeIndex(len(data)), set(columns)
         self.data = data
-        self.index = data.index if isinstance(data, pd.DataFrame) else pd.RangeIndex(len(data))
-        self.names = {*data.columns, *self.index.names} - {None}
         self.order: Array | None = None
 
     def __len__(self) -> int:
@@ -33,6 +45,8 @@ class Source:
     def raw(self, name: Hashable, role: str) -> Any:
         if name not in self.names:
             raise ValueError(f"{role} {name!r} is not in the data.{suggestion(name, self.names)}")
+        if not isinstance(self.data, pd.DataFrame):
+            return self.data.get_column(name).to_native()
         if name not in self.data.columns:
             return self.index.get_level_values(name)
         values = self.data[name]
@@ -54,6 +68,12 @@ class Source:
                 f"{len(self):,} rows, but its shape is {np.shape(value)}."
             )
         return self.in_order(plain(value))
+
+    def labels_of(self, value: Any, option: str) -> Column:
+        """An option whose values name groups of rows."""
+        column = self.per_row(value, option)
+        check_no_blanks(column, value if isinstance(value, str) else option)
+        return column
 
     def aligned(self, values: Any, what: str) -> Any:
         """A pandas object from outside the frame, matched to its rows by label."""

@@ -10,6 +10,7 @@ import pandas as pd
 from cvecon.arrays import Array
 from cvecon.design.calendar import Calendar, read_time
 from cvecon.design.columns import Column, Text, is_numeric, sorted_codes
+from cvecon.design.dates import FIRST_YEAR, LAST_YEAR, looks_like_date
 from cvecon.design.source import Source
 
 
@@ -20,6 +21,7 @@ class Timeline:
     entity: Array | None = None
     entities: pd.Index | None = None
     dated: bool = True  # False when row order stands in for time
+    names: tuple[Any, Any] = (None, None)  # of the time and entity columns, where they have any
 
     @property
     def placed(self) -> Array:
@@ -86,11 +88,36 @@ def row_order(count: int) -> Timeline:
     return Timeline(Calendar(pd.RangeIndex(count), counter), counter, dated=False)
 
 
+def index_times(index: pd.Index) -> pd.Index | None:
+    """The index if it holds dates. Integers are only labels, but falling years are ambiguous."""
+    if isinstance(index, pd.MultiIndex) or len(index) < 2:
+        return None
+    present = index.dropna()
+    dates = present.inferred_type in ("date", "datetime", "datetime64", "period")
+    if dates or index.dtype.kind == "M" or all(map(looks_like_date, present[:20].tolist())):
+        return index
+    first = pd.to_numeric(present[[0, -1]].astype(object), errors="coerce")
+    if FIRST_YEAR <= first[1] < first[0] <= LAST_YEAR:
+        years = pd.to_numeric(present.astype(object), errors="coerce")
+        if years.is_monotonic_decreasing:
+            raise ValueError(
+                f"The index falls from {present[0]} to {present[-1]}, so the rows may run from "
+                "the newest year to the oldest. If it holds the times, pass time=data.index. If "
+                "the rows are already oldest first, use data.reset_index(drop=True)."
+            )
+    return None
+
+
+def _name(given: Any, source: Source) -> Any:
+    name = given if isinstance(given, str) else getattr(given, "name", None)
+    return name if name in source.names else None
+
+
 def sort_by_time(source: Source, time: Any, entity: Any = None) -> Timeline:
     """Put the source in (individual, time) order. A panel may come without times."""
     codes, entities = (None, None)
     if entity is not None:
-        codes, entities = sorted_codes(source.per_row(entity, "entity"))
+        codes, entities = sorted_codes(source.labels_of(entity, "entity"))
     if time is None:
         rank = pd.Series(codes).groupby(codes).cumcount().to_numpy()
         calendar = row_order(rank.max() + 1).calendar
@@ -102,7 +129,8 @@ def sort_by_time(source: Source, time: Any, entity: Any = None) -> Timeline:
         source.order = np.argsort(keys, kind="stable")
         keys, rank = keys[source.order], rank[source.order]
         codes = None if codes is None else codes[source.order]
-    timeline = Timeline(calendar, rank, codes, entities, dated=time is not None)
+    names = _name(time, source), _name(entity, source)
+    timeline = Timeline(calendar, rank, codes, entities, time is not None, names)
     repeated = np.flatnonzero((np.diff(keys) == 0) & timeline.placed[1:])
     if len(repeated):
         first = repeated[0]

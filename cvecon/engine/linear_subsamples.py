@@ -41,7 +41,7 @@ class LinearBatch:
         counts = np.tile(np.bincount(cell, minlength=len(sizes) * self.folds), len(drawn))
         members = drawn[:, np.argsort(cell, kind="stable")].ravel()
         pointers = np.append(0, counts.cumsum()).astype(members.dtype)
-        picks = sparse.csr_matrix(
+        picks = sparse.csr_array(
             (np.ones(len(members)), members, pointers), (len(counts), len(self.products))
         )
         tested = (

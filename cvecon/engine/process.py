@@ -29,7 +29,7 @@ class Process:
             companion[:equations, (lag.periods - 1) * equations + lag.equation] = coef[column]
         return float(np.abs(np.linalg.eigvals(companion)).max())
 
-    def corrected(self, drift: Array) -> "Process":
+    def corrected(self, drift: Array) -> Process:
         """Remove as much of the estimate's bias as keeps the process stable (Kilian 1998)."""
         change = np.zeros_like(drift)
         change[self.columns] = drift[self.columns]

@@ -97,7 +97,7 @@ class Run:
             )
         return self.in_sample
 
-    def scored_by(self, loss: Loss) -> "Run":
+    def scored_by(self, loss: Loss) -> Run:
         return Run(replace(self.problem, loss=loss), self.splits, self.models)
 
     def benchmark_losses(self) -> Array | None:

@@ -64,7 +64,7 @@ def draw_subsamples(
     )
 
 
-def _errors(sampler: "Sampler", blocks: list[slice], sizes: Array, workers: Workers) -> Array:
+def _errors(sampler: Sampler, blocks: list[slice], sizes: Array, workers: Workers) -> Array:
     errors = np.concatenate(
         list(workers.map(partial(sampler.batched, sizes), blocks, "Subsamples"))
     )

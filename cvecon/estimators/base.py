@@ -80,7 +80,7 @@ class Estimator(ABC):
             )
         return design
 
-    def bound_to(self, design: Design, loss: losses.Loss) -> "Estimator":
+    def bound_to(self, design: Design, loss: losses.Loss) -> Estimator:
         """This estimator, with any settings that depend on the columns or the loss."""
         return self
 

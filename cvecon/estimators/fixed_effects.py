@@ -152,9 +152,9 @@ class FixedEffects(Panel):
             return Linearization(Matrix(scores), np.ones(count), bread, lambda s: [(rows, s)])
         place = (np.arange(count), fit.periods.place(sample.step))
         is_dense = np.arange(len(bread) + len(fit.periods.steps)) < len(bread)
-        rows = Matrix.from_blocks(rows.dense, sparse.csr_matrix((np.ones(count), place)), is_dense)
+        rows = Matrix.from_blocks(rows.dense, sparse.csr_array((np.ones(count), place)), is_dense)
         return Linearization(
-            Matrix.from_blocks(scores, sparse.csr_matrix((slopes.residual, place)), is_dense),
+            Matrix.from_blocks(scores, sparse.csr_array((slopes.residual, place)), is_dense),
             np.ones(count),
             block_diag(bread, count * fit.periods.inverse),
             lambda s: [(rows, s)],

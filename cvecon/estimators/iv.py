@@ -33,7 +33,7 @@ EXACT = 1e-8  # a squared residual this far below the mean counts as zero
 @dataclass(frozen=True, eq=False)
 class IVFit(IndexFit):
     first_stage_f: float
-    stages: "Stages"
+    stages: Stages
 
 
 class Stages:

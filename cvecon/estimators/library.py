@@ -6,6 +6,7 @@ It is imported on first use, because importing statsmodels takes longer than mos
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from statsmodels.regression import linear_model, quantile_regression
 
 from cvecon.arrays import Array
 from cvecon.design.design import Design
+from cvecon.design.new_data import Coder
 from cvecon.solvers.span import Span
 
 _SPEC_NAMES = ("design_info", "model_spec")  # in statsmodels 0.14 and 0.15
@@ -46,7 +48,7 @@ def labelled(design: Design) -> tuple[pd.Series, pd.DataFrame]:
 
 def with_formula(model: Any, design: Design) -> Any:
     """Let `predict` take a frame of raw columns, as it does after `from_formula`."""
-    if design.predicts_new_data:
+    if design.recipe is not None:
         model.formula = model.data.formula = design.formula
         model.data.__class__ = _FormulaData
         vars(model.data).update(dict.fromkeys(_SPEC_NAMES, design.regressors.design_info()))
@@ -56,6 +58,18 @@ def with_formula(model: Any, design: Design) -> Any:
 def original_covariance(span: Span, whitened: Array) -> Array:
     back = span.shortest(span.whitening)
     return back @ whitened @ back.T
+
+
+def predicting_frames(result: Any, design: Design) -> Any:
+    results = getattr(result, "_results", result)
+    if design.recipe is not None and hasattr(results.model, "formula"):
+        coder = Coder(design.regressors, design.recipe)
+        results._transform_predict_exog = partial(_coded, coder)
+    return result
+
+
+def _coded(coder: Coder, exog: Any, transform: bool = True) -> tuple[Any, Any]:
+    return coder(exog) if transform and exog is not None else (exog, None)
 
 
 def least_squares_result(design: Design, coef: Array, span: Span) -> Any:

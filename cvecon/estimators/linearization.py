@@ -27,7 +27,7 @@ class Linearization:
     curvature: Array | None = None  # of the objective in the index, for single-index models
 
     @staticmethod
-    def from_arrays(influence: Array, gradient: Array) -> "Linearization":
+    def from_arrays(influence: Array, gradient: Array) -> Linearization:
         """Describe an estimator by two arrays of the shape (rows, parameters).
 
         Parameters
@@ -46,7 +46,7 @@ class Linearization:
         return Linearization.from_chain(np.asarray(influence), lambda slopes: [(rows, slopes)])
 
     @staticmethod
-    def from_chain(influence: Array, chain: Callable[[Array], Gradient]) -> "Linearization":
+    def from_chain(influence: Array, chain: Callable[[Array], Gradient]) -> Linearization:
         count, width = influence.shape
         return Linearization(Matrix(influence), np.ones(count), np.eye(width), chain)
 

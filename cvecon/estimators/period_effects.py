@@ -49,7 +49,7 @@ def _within_products(codes: Array, period: Array, weights: Array, count: int) ->
     """The cross-products of the period dummies, each less its individual's mean."""
     spells = np.bincount(codes, weights)
     entries = weights / np.sqrt(spells[codes])
-    links = sparse.csr_matrix((entries, (codes, period)), (len(spells), count))
+    links = sparse.csr_array((entries, (codes, period)), (len(spells), count))
     products = -(links.T @ links).toarray()
     # Each row sums to zero. Found that way, the diagonal keeps its digits under a heavy weight.
     np.fill_diagonal(products, 0)

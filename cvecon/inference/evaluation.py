@@ -55,7 +55,7 @@ class Evaluation:
     def df(self) -> float:
         return self.dependence.df(self.column)
 
-    def minus(self, other: "Evaluation") -> "Evaluation":
+    def minus(self, other: Evaluation) -> Evaluation:
         """The paired difference. Burman's correction applies to both models or to neither."""
         loss, correction = self.loss - other.loss, None
         if self.correction is not None and other.correction is not None:
@@ -79,7 +79,7 @@ class InSample:
     loss: Array  # of the full-sample fit
     own_influence: Array  # by unit: its influence on its own loss
 
-    def minus(self, other: "InSample") -> "InSample":
+    def minus(self, other: InSample) -> InSample:
         return InSample(self.loss - other.loss, self.own_influence - other.own_influence)
 
 

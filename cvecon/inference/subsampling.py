@@ -43,7 +43,7 @@ class Subsamples:
         """Draws of the full-sample estimate's error."""
         return deviations[:, -1] * (self.sizes[-1] / self.units) ** rate
 
-    def test(self, first: int, second: int, estimate: float) -> "SubsamplingTest":
+    def test(self, first: int, second: int, estimate: float) -> SubsamplingTest:
         deviations = self.deviations(self.errors[..., first] - self.errors[..., second], estimate)
         rate = self.rate(deviations)
         return SubsamplingTest(estimate, np.sort(self.rescaled(deviations, rate)), rate)

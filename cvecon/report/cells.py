@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import TypeAlias
 
 STAR_LEVELS = (0.1, 0.05, 0.01)
 
@@ -25,7 +24,7 @@ class PValue:
     value: float
 
 
-Cell: TypeAlias = str | float | tuple[float, float] | Estimate | PValue | None
+type Cell = str | float | tuple[float, float] | Estimate | PValue | None
 
 
 @dataclass(frozen=True)

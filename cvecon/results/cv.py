@@ -109,10 +109,13 @@ class CVResults:
         if self._given_fit is not None:
             return self._given_fit
         model = self._run.models.main
-        return model.estimator.result(model.fit, model.design)
+        from cvecon.estimators.library import predicting_frames
+
+        result = model.estimator.result(model.fit, model.design)
+        return predicting_frames(result, model.design) if hasattr(result, "model") else result
 
     @cached_property
-    def equations(self) -> dict[str, "CVResults"]:
+    def equations(self) -> dict[str, CVResults]:
         """For `cv_var`, each equation's own result, by its outcome's name."""
         problem = self._run.problem
         if not (isinstance(problem.loss, Equations) and problem.loss.shares.all()):
@@ -170,7 +173,7 @@ class CVResults:
 
     def compare(
         self,
-        other: "CVResults",
+        other: CVResults,
         *,
         method: str = "auto",
         alternative: str = "two-sided",

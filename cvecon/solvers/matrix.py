@@ -65,7 +65,7 @@ class Matrix:
         gram[:split, split:] = gram[split:, :split].T
         return gram.take(self.slots, axis=0).take(self.slots, axis=1)
 
-    def take(self, rows: Rows) -> "Matrix":
+    def take(self, rows: Rows) -> Matrix:
         if isinstance(rows, slice) and rows.indices(len(self)) == (0, len(self), 1):
             return self
         if isinstance(rows, slice) or not self.dense.flags.f_contiguous:
@@ -74,7 +74,7 @@ class Matrix:
             dense = self.dense.T.take(rows, axis=1).T
         return Matrix(dense, None if self.dummies is None else self.dummies[rows], self.slots)
 
-    def columns(self, which: Array) -> "Matrix":
+    def columns(self, which: Array) -> Matrix:
         if np.array_equal(which, np.arange(self.width)):
             return self
         if self.dummies is None:
@@ -85,7 +85,7 @@ class Matrix:
             self.dense.T[stored[is_dense]].T, self.dummies[:, stored[~is_dense] - split], is_dense
         )
 
-    def append(self, columns: Array) -> "Matrix":
+    def append(self, columns: Array) -> Matrix:
         dense = np.vstack([self.dense.T, columns.T]).T
         if self.dummies is None:
             return Matrix(np.asfortranarray(dense))
@@ -108,7 +108,7 @@ class Matrix:
         stored = self.slots - self.dense.shape[1]
         return np.flatnonzero((stored >= first[last]) & (stored <= last))
 
-    def cross(self, other: "Matrix", weights: Array | None) -> Array:
+    def cross(self, other: Matrix, weights: Array | None) -> Array:
         """X'W times other columns, where X is all sparse."""
         weighted = _scale_sparse(self.dummies, weights).T.tocsr()
         sparse_part = None if other.dummies is None else weighted @ other.dummies
@@ -126,11 +126,11 @@ class Matrix:
         if self.dummies is None:
             return sums
         entries = np.ones(len(self)) if scale is None else scale
-        members = sparse.csr_matrix((entries, (codes, np.arange(len(self)))))
+        members = sparse.csr_array((entries, (codes, np.arange(len(self)))))
         return Matrix(sums, members @ self.dummies, self.slots).toarray()
 
     @staticmethod
-    def from_blocks(dense: Array, dummies: Any, is_dense: Array) -> "Matrix":
+    def from_blocks(dense: Array, dummies: Any, is_dense: Array) -> Matrix:
         """Interleave two blocks; `is_dense` says which one each column comes from."""
         if is_dense.all():
             return Matrix(dense)
@@ -149,4 +149,4 @@ def _scale_sparse(block: Any, weights: Array | None) -> Any:
     if weights is None:
         return block
     entries = block.data * np.repeat(weights, np.diff(block.indptr))
-    return sparse.csr_matrix((entries, block.indices, block.indptr), shape=block.shape)
+    return sparse.csr_array((entries, block.indices, block.indptr), shape=block.shape)

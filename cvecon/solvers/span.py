@@ -77,7 +77,7 @@ class Span:
             return self.gram
         return lapack.dtrtri(np.linalg.cholesky(self.gram), lower=1)[0].T
 
-    def whiten(self, X: Matrix) -> "Whitened":
+    def whiten(self, X: Matrix) -> Whitened:
         return Whitened(self.reduce(X), self._root)
 
     def outside(self, X: Matrix) -> Array:
@@ -134,7 +134,7 @@ class Whitened:
     def gram(self, weights: Array) -> Array:
         return self.root.T @ self.X.gram(weights) @ self.root
 
-    def take(self, rows: slice) -> "Whitened":
+    def take(self, rows: slice) -> Whitened:
         return Whitened(self.X.take(rows), self.root)
 
 

@@ -96,7 +96,7 @@ class Plan:
         edges = np.append(np.searchsorted(step, targets), len(step))
         return Splits(order, edges, start, low, np.full_like(low, len(step)), gap=self.gap or 0)
 
-    def shrunk(self, whole: Design, part: Design) -> "Plan":
+    def shrunk(self, whole: Design, part: Design) -> Plan:
         """The same rolling proportions on a stretch of the series."""
         if self.scheme != "rolling":
             return self

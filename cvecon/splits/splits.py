@@ -24,7 +24,7 @@ class Splits(Ranges):
     def name(self, fold: Any) -> Any:
         return fold if self.names is None else self.names[fold]
 
-    def same_as(self, other: "Splits") -> bool:
+    def same_as(self, other: Splits) -> bool:
         if type(self) is not type(other) or len(self) != len(other):
             return False
         parts = ("order", "edges", "start", "low", "high")
@@ -48,7 +48,7 @@ class Splits(Ranges):
             return np.zeros(count, dtype=bool)  # the usual case: every code is in several folds
         return (first[codes] >= self.low[fold]) & (last[codes] < self.high[fold]) & (fold >= 0)
 
-    def coarse(self, serial: bool, seed: int) -> "Splits":
+    def coarse(self, serial: bool, seed: int) -> Splits:
         """These folds merged into ten: neighbours in a time series, else at random."""
         if serial and self.in_order:
             return blocks(even_edges(len(self.order), COARSE_FOLDS), self.gap)

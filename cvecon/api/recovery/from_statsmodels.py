@@ -124,7 +124,7 @@ def _from_formula(
         problem = cross_section(call, model.formula, rows.frame, estimator, offset=offset)
     except LeakError:
         raise
-    except (ValueError, TypeError):  # the frame has changed, or the formula is not patsy's
+    except ValueError, TypeError:  # the frame has changed, or the formula is not patsy's
         return None
     design, sample = problem.design, problem.design.sample
     X = sample.X if sample.X.width == model.exog.shape[1] else sample.X.columns(sample.slopes)
