@@ -13,8 +13,8 @@ import pandas as pd
 
 import cvecon
 from benchmarks.jobs import JOBS
-from benchmarks.jobs.shared import regression
-from benchmarks.speed import best_time, peak_bytes, printed
+from benchmarks.shared import best_time, regression
+from benchmarks.speed import peak_bytes, printed
 from benchmarks.tables import publish
 
 GROWTH_JOBS = [

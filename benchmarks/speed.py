@@ -8,7 +8,6 @@ import os
 import re
 import subprocess
 import sys
-import time
 import timeit
 import tracemalloc
 import warnings
@@ -18,21 +17,10 @@ from threadpoolctl import threadpool_limits
 
 import cvecon
 from benchmarks.jobs import JOBS
+from benchmarks.peers import Outside
+from benchmarks.shared import best_time
 from benchmarks.tables import publish
 from cvecon.design import formula
-from cvecon.inference import variance
-
-BUDGET_SECONDS = 0.5
-
-
-def best_time(function):
-    """The best of as many runs as fit the budget, and what the function returned."""
-    times = []
-    while sum(times) < BUDGET_SECONDS or (len(times) < 2 and times[0] < 1.5):
-        start = time.perf_counter()
-        value = function()
-        times.append(time.perf_counter() - start)
-    return min(times), value
 
 
 def peak_bytes(function):
@@ -46,7 +34,6 @@ def peak_bytes(function):
 def printed(ours):
     # A user's first call finds these empty, so a repeated one must too.
     formula._parse.cache_clear()
-    variance._cosine_basis.cache_clear()
     result = ours()
     str(result.summary())
     return result
@@ -56,7 +43,7 @@ def gram_time(result):
     """The cost of one dense X'X for this model."""
     if not isinstance(result, cvecon.CVResults):
         return None
-    X = result._run.problem.design.sample.X
+    X = result._run.task.design.sample.X
     if X.width > 400 or X.width < 2:
         return None
     dense = X.toarray()
@@ -71,7 +58,7 @@ def measure(name, job, size):
         with threadpool_limits(threads):
             (seconds, result), (theirs, expected) = (
                 best_time(lambda: printed(ours)),
-                best_time(peer),
+                peer.best_time(threads) if isinstance(peer, Outside) else best_time(peer),
             )
         row[f"Ratio, {threads} thread{'s' * (threads > 1)}"] = (
             f"{theirs / seconds:.2g}" if theirs < 10 * seconds else f"{theirs / seconds:.0f}"

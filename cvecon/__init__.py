@@ -9,9 +9,8 @@ from cvecon.api.panel import cv_panel
 from cvecon.api.series import cv_ar, cv_naive, cv_var, select_lags
 from cvecon.design.sample import Sample
 from cvecon.errors import FitError
-from cvecon.estimators.base import Estimator
-from cvecon.estimators.linearization import Linearization
-from cvecon.losses import check_loss
+from cvecon.metrics.losses import check_loss
+from cvecon.models.flexible.custom import Estimator, Linearization
 from cvecon.options import Options
 from cvecon.report.summary import Summary
 from cvecon.results.comparison import ModelComparison

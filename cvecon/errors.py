@@ -16,6 +16,9 @@ class FitError(ValueError):
 class FormulaError(PatsyError, ValueError):
     """A formula could not be parsed or evaluated. It prints with the term underlined."""
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self),)  # patsy's record of the place cannot be pickled
+
 
 class LeakError(FormulaError):
     """A term would carry held-out outcomes into the fit."""

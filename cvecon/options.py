@@ -1,9 +1,10 @@
 """The keyword options that every entry point shares."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
+import inspect
+from annotationlib import Format
+from collections.abc import Callable, Iterable
 from numbers import Integral
-from typing import Any
+from typing import Annotated, Any, TypedDict, cast, get_args
 
 from cvecon.errors import check_choice, check_flag, check_integer, suggestion
 from cvecon.limits import MAX_REPEATS, check_count
@@ -28,8 +29,14 @@ FOREIGN = {
 }
 
 
-@dataclass(frozen=True)
-class Options:
+class Default(int):
+    """A number of folds that the user did not choose."""
+
+
+FIVE, TEN = Default(5), Default(10)
+
+
+class Options(TypedDict, total=False):
     """Keyword options of every `cv_*` function.
 
     Wherever a column name is accepted, so is an index level's name, or an array or Series with
@@ -48,8 +55,9 @@ class Options:
     time : column
         Orders the rows, and switches to time-series splits and standard errors.
     scheme : str
-        With `time`: `"blocked"` (the default), `"kfold"`, `"hblock"`, `"hvblock"` or
-        `"rolling"`. `"hblock"` and `"rolling"` test one period at a time, so `k` has no role.
+        With `time`: `"blocked"`, `"kfold"`, `"hblock"`, `"hvblock"` or `"rolling"`. `"hblock"`
+        and `"rolling"` test one period at a time, so `k` has no role. The default is
+        `"blocked"`, or `"rolling"` for an integrated or trending outcome when `k` is not given.
     gap : int
         Training rows left out on each side of a test block. The default is the larger of the
         longest lag and the cube root of the number of rows; for `"rolling"` it is 0.
@@ -66,7 +74,7 @@ class Options:
     seed : int
         Seeds the folds, learners and simulated critical values.
     weights : column
-        Weights of the fit. Their scale does not matter, and a zero drops the row.
+        Weights of the fit. A zero drops the row. Their scale matters only to a learner's penalty.
     weighted_loss : bool
         Whether the weights also enter the mean loss.
     unseen : str
@@ -80,48 +88,63 @@ class Options:
         Show a progress bar. The default shows one for long work in a terminal or notebook.
     """
 
-    loss: Any = None
-    folds: Any = None
-    groups: Any = None
-    time: Any = None
-    scheme: str | None = None
-    gap: int | None = None
-    initial: int | None = None
-    first_origin: Any = None
-    window: int | None = None
-    strata: Any = None
-    repeats: int = 1
-    seed: int = 0
-    weights: Any = None
-    weighted_loss: bool = True
-    unseen: str = "reduce"
-    engine: str = "auto"
-    n_jobs: int | None = None
-    progress: bool | None = None
-
-    def __post_init__(self) -> None:
-        if isinstance(self.folds, Integral):
-            raise TypeError(f"folds takes a label for each row. For a count, pass k={self.folds}.")
-        check_choice("unseen", self.unseen, ("reduce", "raise"))
-        check_choice("engine", self.engine, ("auto", "refit"))
-        check_flag("weighted_loss", self.weighted_loss)
-        check_integer("seed", self.seed, 0)
-        check_integer("repeats", self.repeats, 1)
-        check_count("repeats", self.repeats, MAX_REPEATS, "Ten or twenty are usually enough.")
-        if self.scheme is not None:
-            check_choice("scheme", self.scheme, SCHEMES)
-        for name, minimum in (("gap", 0), ("initial", 1), ("window", 1)):
-            if getattr(self, name) is not None:
-                check_integer(name, getattr(self, name), minimum)
+    # Each option's type, then its default.
+    loss: Annotated[Any, None]
+    folds: Annotated[Any, None]
+    groups: Annotated[Any, None]
+    time: Annotated[Any, None]
+    scheme: Annotated[str | None, None]
+    gap: Annotated[int | None, None]
+    initial: Annotated[int | None, None]
+    first_origin: Annotated[Any, None]
+    window: Annotated[int | None, None]
+    strata: Annotated[Any, None]
+    repeats: Annotated[int, 1]
+    seed: Annotated[int, 0]
+    weights: Annotated[Any, None]
+    weighted_loss: Annotated[bool, True]
+    unseen: Annotated[str, "reduce"]
+    engine: Annotated[str, "auto"]
+    n_jobs: Annotated[int | None, None]
+    progress: Annotated[bool | None, None]
 
 
-def parse_options(given: Mapping[str, Any], own: Iterable[str] = ()) -> Options:
-    """Check keyword arguments. `own` lists the entry point's other names, for suggestions."""
-    known = [field.name for field in fields(Options)]
+_DECLARED = {name: get_args(hint) for name, hint in Options.__annotations__.items()}
+_DEFAULTS = {name: default for name, (_, default) in _DECLARED.items()}
+
+
+def shows_options[Function: Callable[..., Any]](function: Function) -> Function:
+    """Spell out `**options` in the function's signature, for help() and editors."""
+    signature = inspect.signature(function, annotation_format=Format.FORWARDREF)
+    own = [each for each in signature.parameters.values() if each.kind is not each.VAR_KEYWORD]
+    shared = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind)
+        for name, (kind, default) in _DECLARED.items()
+    ]
+    vars(function)["__signature__"] = signature.replace(parameters=own + shared)
+    return function
+
+
+def read_options(given: Options, own: Iterable[str] = ()) -> Options:
+    """Check them, and add the defaults. `own` lists the function's other arguments."""
     for name in given:
-        if name not in known:
-            remedy = FOREIGN.get(name) or suggestion(name, [*known, *own])
+        if name not in _DEFAULTS:
+            remedy = FOREIGN.get(name) or suggestion(name, [*_DEFAULTS, *own])
             raise TypeError(
-                f"{name!r} is not an option.{remedy} The shared options are {', '.join(known)}."
+                f"{name!r} is not an option.{remedy} The shared options are {', '.join(_DEFAULTS)}."
             )
-    return Options(**given)
+    options = cast(Options, {**_DEFAULTS, **given})
+    if isinstance(count := options["folds"], Integral):
+        raise TypeError(f"folds takes a label for each row. For a number of folds, pass k={count}.")
+    check_choice("unseen", options["unseen"], ("reduce", "raise"))
+    check_choice("engine", options["engine"], ("auto", "refit"))
+    check_flag("weighted_loss", options["weighted_loss"])
+    check_integer("seed", options["seed"], 0)
+    repeats = check_integer("repeats", options["repeats"], 1)
+    check_count("repeats", repeats, MAX_REPEATS, "Ten or twenty are usually enough.")
+    if options["scheme"] is not None:
+        check_choice("scheme", options["scheme"], SCHEMES)
+    for name, minimum in (("gap", 0), ("initial", 1), ("window", 1)):
+        if options.get(name) is not None:
+            check_integer(name, options.get(name), minimum)
+    return options

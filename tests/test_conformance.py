@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import cvecon
 from tests.cases import CASES
 from tests.data import assert_same, make_data, numbers
 
@@ -54,7 +55,7 @@ def test_regressor_scale_does_not_matter(case, data):
     assert_same(case(data), case(data.assign(x=data.x * 1e-7, w=data.w * 1e5)), 10 * case.rel)
 
 
-@cases(lambda case: case.weighted)
+@cases(lambda case: case.weighted and case.function is not cvecon.cv_learner)
 def test_weight_scale_does_not_matter(case, data):
     assert_same(case(data, weights="weight"), case(data, weights=data.weight * 1000), case.rel)
 

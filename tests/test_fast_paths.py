@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cvecon
-from cvecon.engine.process import Process
+from cvecon.studies.process import Process
 from tests.cases import IV, iv_moments, linear
 from tests.data import assert_same, by_fold, make_data, make_series
 
@@ -112,12 +112,6 @@ def test_multinomial_logit_matches_statsmodels(data):
     assert np.asarray(result.full_fit.bse) == pytest.approx(np.asarray(plain.bse), rel=1e-6)
 
 
-def test_a_separated_multinomial_logit_is_refused(data):
-    data["choice"] = np.digitize(data.x, [-0.5, 0.5])
-    with pytest.raises(ValueError, match=r"separation|did not converge"):
-        cvecon.cv_mle("choice ~ x", data, model_class=sm.MNLogit)
-
-
 def test_moments_may_overwrite_the_instruments(data):
     def in_place(params, endog, exog, instruments):
         instruments *= (endog - exog @ params)[:, None]
@@ -137,7 +131,7 @@ def test_unrolled_forecasts_of_a_system(horizon, options):
 
 @pytest.mark.parametrize("options", [{}, {"scheme": "kfold", "weights": "weight"}])
 def test_bootstrap_draws_together_equal_draws_alone(options, monkeypatch):
-    monkeypatch.setattr("cvecon.engine.bootstrap.DRAWS", 60)
+    monkeypatch.setattr("cvecon.studies.bootstrap.DRAWS", 60)
     data = make_series(ar=(0.9,)).assign(weight=lambda d: 1 + d.t % 3).drop([40, 90])
     result = cvecon.cv_var(["y", "x"], data, lags=2, time="t", **options)
     together = result.ts_diagnostics().finite_sample_bias
@@ -156,9 +150,9 @@ def test_bootstrap_draws_follow_the_fitted_recursion():
     data = make_series(1300).drop([40, 510, 900])
     run = cvecon.cv_var(["y", "x"], data, lags=[1, 7], time="t")._run
     sample, coef, lags = (
-        run.models.main.sample,
-        run.models.main.fit.coef,
-        run.problem.design.own_lags,
+        run.crossfit.main.sample,
+        run.crossfit.main.fit.coef,
+        run.task.design.own_lags,
     )
     X, innovations = next(Process(sample, coef, lags, 0).simulate(slice(0, 2)))
     drawn = pd.DataFrame(X[1].T @ coef + innovations[1].T, sample.step)

@@ -284,8 +284,18 @@ def test_subsampling_finds_the_rate():
 
 
 def test_subsampling_raises_the_size_until_models_fit(data):
-    first, second = (cvecon.cv_logit(f, data) for f in ("binary ~ x", "binary ~ x + w"))
-    assert 0 <= first.compare(second, method="subsampling", draws=20).pvalue <= 1
+    sizes = set()
+
+    class Fussy(LinearRegression):
+        def fit(self, X, y):
+            if len(y) < 20:
+                raise ValueError("too few rows")
+            sizes.add(len(y))
+            return super().fit(X, y)
+
+    first, second = cv_ols("y ~ x", data), cvecon.cv_learner("y ~ w", data, learner=Fussy())
+    first.compare(second, method="subsampling", draws=20)
+    assert 20 <= min(sizes) < 40  # the default would be 15 rows, of which 12 train
     with pytest.raises(ValueError, match="size=6 is too small"):
         first.compare(second, method="subsampling", draws=20, size=6)
     with pytest.raises(ValueError, match="no effect"):

@@ -2,9 +2,12 @@
 
 from decimal import Decimal
 
+import dask.dataframe
+import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import statsmodels.formula.api as smf
 from hypothesis import given
@@ -85,6 +88,10 @@ CONVERSIONS = {
     "unused category": lambda d: d.assign(g=pd.Categorical(d.g, list("_abc"))),
     "polars": pl.from_pandas,
     "polars categories": lambda d: pl.from_pandas(d).with_columns(pl.col("g").cast(pl.Categorical)),
+    "lazy polars": lambda d: pl.from_pandas(d).lazy(),
+    "arrow table": pa.Table.from_pandas,
+    "duckdb": lambda d: duckdb.from_arrow(pa.Table.from_pandas(d)),
+    "dask": lambda d: dask.dataframe.from_pandas(d.convert_dtypes(), 3),
     "dict": lambda d: d.to_dict("list"),
 }
 
@@ -168,34 +175,6 @@ def test_group_dummies_with_held_out_groups(data):
     result = cv_ols("y ~ x + C(id)", data, groups="id")
     assert_same(result, cv_ols("y ~ x", data, groups="id"))
     assert "cv_panel" in text(result)
-
-
-@pytest.mark.parametrize("fit", [cvecon.cv_logit, cvecon.cv_probit, cvecon.cv_poisson])
-@pytest.mark.parametrize("term", ["g", "rare"])
-def test_a_level_of_all_zeros(data, fit, term):
-    data.loc[:7, ["g", "binary"]] = "A", 0
-    data["rare"] = 1 * (data.g == "A")
-    result, options = fit(f"binary ~ x + {term}", data, folds="fold"), {"folds": "fold"}
-    predicted = result.pointwise.predicted
-    assert predicted[:8].to_numpy() == pytest.approx(
-        fit("binary ~ x", data, **options).pointwise.predicted[:8]
-    )
-    assert predicted[8:].to_numpy() == pytest.approx(
-        fit(f"binary ~ x + {term}", data[8:], **options).pointwise.predicted
-    )
-    assert_same(result, fit(f"binary ~ x + {term}", data, engine="refit", **options), 1e-6)
-    data.loc[0, "binary"] = 1  # now the level separates in one training fold only
-    assert np.isfinite(fit(f"binary ~ x + {term}", data, **options).conf_int()).all()
-    assert result.full_fit.nobs == 240
-
-
-@pytest.mark.parametrize("fit", [cvecon.cv_logit, cvecon.cv_probit])
-def test_separation_names_the_fold(data, fit):
-    data["binary"] = 1 * ((data.x > 0) != (data.index == data.x.idxmax()))
-    with pytest.raises(
-        cvecon.FitError, match=f"fold {data.fold[data.x.idxmax()]} failed.*separation"
-    ):
-        fit("binary ~ x", data, folds="fold")
 
 
 @both

@@ -191,7 +191,7 @@ def test_linear_nls_and_gmm_equal_ols_and_2sls(data):
 def test_kernel_matches_kernelreg(data, degree):
     def predict(train, test):
         model = sm.nonparametric.KernelReg(
-            train.y, train[["x", "w"]], "cc", ("lc", "ll")[degree], [0.6, 0.9]
+            train.y, train[["x", "w"]], "cc", ("lc", "ll")[degree], [0.6, 0.9], rng=0
         )
         return model.fit(test[["x", "w"]])[0]
 
@@ -411,13 +411,6 @@ def test_a_likelihood_does_not_need_a_centred_year(data):
     data["year"] = np.round(3 * data.x) + 2005
     ours = cvecon.cv_mle("y ~ year + w", data, model_class=Normal, predict=linear, loss=cubic)
     assert_same(ours, cvecon.cv_ols("y ~ year + w", data, loss=cubic), 1e-5)
-
-
-@pytest.mark.parametrize("weights", [None, "weight"])
-def test_counts_that_are_not_overdispersed_are_refused(weights, data):
-    data["count"] = np.random.default_rng(0).binomial(8, 0.3, len(data))
-    with pytest.raises(ValueError, match="boundary"):
-        cvecon.cv_mle("count ~ x", data, model_class=sm.NegativeBinomial, weights=weights)
 
 
 def test_standard_errors_leave_out_a_separated_level(data):

@@ -127,7 +127,7 @@ def test_future_uses_each_individuals_past(data):
     }
     for model, each in others.items():
         assert_same(each, cv_panel("y ~ x", data, model=model, target="future", engine="refit"))
-    changes = data[data.t < 3].groupby("id")[["y", "x"]].diff()[data.groupby("id").t.diff() == 1]
+    changes = data[data.t < 3].groupby("id")[["y", "x", "t"]].diff().query("t == 1")
     slope = smf.ols("y ~ 0 + x", changes).fit().params["x"]
     forecast = data.y[14] + slope * (data.x[15] - data.x[14])
     assert others["fd"].pointwise.predicted[15] == pytest.approx(forecast)
@@ -155,7 +155,7 @@ def test_subsampling_draws_whole_individuals(data):
 def test_a_period_that_only_held_out_individuals_have(data):
     data.loc[7, "t"] = 9
     assert "mean time effect: 1" in text(cv_panel("y ~ x", data, model="twoway"))
-    with pytest.raises(ValueError, match="time effect is not identified"):
+    with pytest.raises(ValueError, match=r"not identified.*period unseen"):
         cv_panel("y ~ x", data, model="twoway", unseen="raise")
 
 

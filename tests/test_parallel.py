@@ -90,3 +90,9 @@ def test_results_work_in_another_process(data):
         [sys.executable, "-c", code], input=pickle.dumps(results), capture_output=True, check=True
     )
     assert float(output.stdout) == pytest.approx(results[0].compare(results[1]).pvalue)
+
+
+def test_the_multiprocessing_backend(data):
+    with joblib.parallel_config(backend="multiprocessing"):
+        spread = cvecon.cv_quantreg("y ~ standardize(x)", data, n_jobs=2)
+    assert numbers(spread) == pytest.approx(numbers(cvecon.cv_quantreg("y ~ x", data)))

@@ -8,7 +8,7 @@ from scipy.optimize import least_squares
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 import cvecon
-from benchmarks.jobs.shared import fold_loop, job, regression, scikit, with_constant
+from benchmarks.shared import fold_loop, job, regression, scikit, with_constant
 
 
 def exponential(params, exog):

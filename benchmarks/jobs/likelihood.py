@@ -9,7 +9,7 @@ from scipy import stats
 from sklearn import linear_model
 
 import cvecon
-from benchmarks.jobs.shared import fold_loop, job, one_hot, regression, scikit, with_constant
+from benchmarks.shared import fold_loop, job, one_hot, regression, scikit, with_constant
 
 
 @job("`cv_logit`, 50 regressors", "scikit-learn newton-cholesky", tolerance=1e-4)

@@ -15,7 +15,9 @@ from sklearn.preprocessing import (
 )
 
 import cvecon
-from benchmarks.jobs.shared import K, fold_loop, job, one_hot, regression, scikit, with_constant
+from benchmarks import peers
+from benchmarks.peers import Outside
+from benchmarks.shared import K, fold_loop, job, one_hot, regression, scikit, with_constant
 
 
 @job("OLS, 1,000-level factor", "scikit-learn", (20_000, 200_000), 1e-4, p=5, levels=1000)
@@ -36,23 +38,8 @@ def ols(n, p):
 
 @job("OLS, 50 regressors, against hand-made code", "formulaic + cvmatrix", (200_000,))
 def ols_by_hand(n):
-    from cvmatrix.cvmatrix import CVMatrix
-    from formulaic import model_matrix
-
     data, _, terms = regression(n, 50)
-
-    def peer():
-        y, X = map(np.asarray, model_matrix(f"y ~ {terms}", data, output="numpy"))
-        products = CVMatrix(False, False, False, False, copy=False)
-        products.fit(X, y)
-        total = 0.0
-        for fold in range(K):
-            test = np.flatnonzero(data["fold"].to_numpy() == fold)
-            coef = np.linalg.solve(*products.training_XTX_XTY(test)[0])
-            total += np.square(y[test] - X[test] @ coef).sum()
-        return total / n
-
-    return partial(cvecon.cv_ols, f"y ~ {terms}", data, folds="fold"), peer
+    return partial(cvecon.cv_ols, f"y ~ {terms}", data, folds="fold"), Outside(peers.by_hand, (n,))
 
 
 @job("OLS, weights", "scikit-learn")

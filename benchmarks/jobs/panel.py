@@ -7,13 +7,13 @@ import statsmodels.api as sm
 from sklearn import linear_model
 
 import cvecon
-from benchmarks.jobs.shared import K, fold_loop, job, regression, with_constant
+from benchmarks import peers, shared
+from benchmarks.peers import Outside
+from benchmarks.shared import K, fold_loop, job, with_constant
 
 
 def panel(n):
-    data, names, terms = regression(n, 10)
-    ids = np.arange(n) // 8
-    data = data.assign(id=ids, t=np.arange(n) % 8, fold=ids % K, y=data.y + np.sin(ids))
+    data, names, terms = shared.panel(n)
     ours = partial(cvecon.cv_panel, f"y ~ {terms}", data, folds="fold", entity="id", time="t")
     return data, names, terms, ours
 
@@ -21,21 +21,8 @@ def panel(n):
 @job("`cv_panel`, two-way", "pyfixest", (1_000, 400_000), model="twoway")
 @job("`cv_panel`, fixed effects", "pyfixest", (1_000, 400_000), model="fe")
 def fixed_effects(n, model):
-    import pyfixest
-
-    data, names, terms, ours = panel(n)
-    effects = "id" if model == "fe" else "id + t"
-
-    def losses(train, test):
-        fit = pyfixest.feols(
-            f"y ~ {terms} | {effects}", train, vcov="iid", lean=True, copy_data=False
-        )
-        residual = test.y - test[names] @ fit.coef()
-        if model == "twoway":  # the panel is balanced, so period effects are plain means
-            residual -= test.t.map((train.y - train[names] @ fit.coef()).groupby(train.t).mean())
-        return (residual - residual.groupby(test.id).transform("mean")) ** 2
-
-    return partial(ours, model=model, target="within"), fold_loop(data, losses)
+    peer = Outside(peers.within, (n, "id" if model == "fe" else "id + t"))
+    return partial(panel(n)[-1], model=model, target="within"), peer
 
 
 @job("`cv_panel`, random effects", "linearmodels")
@@ -84,19 +71,6 @@ def transformed_panel(n, model):
 
 @job("`cv_panel`, fixed effects, future", "pyfixest", (1_000, 400_000))
 def future(n):
-    import pyfixest
-
-    data, names, terms, ours = panel(n)
-
-    def peer():
-        errors = []
-        for period in range(4, 8):
-            train, test = data[data.t < period], data[data.t == period]
-            coef = pyfixest.feols(
-                f"y ~ {terms} | id", train, vcov="iid", lean=True, copy_data=False
-            ).coef()
-            effects = (train.y - train[names] @ coef).groupby(train.id).mean()
-            errors.append((test.y - test[names] @ coef - test.id.map(effects)) ** 2)
-        return np.concatenate(errors).mean()
-
-    return partial(ours, model="fe", target="future", folds=None), peer
+    return partial(panel(n)[-1], model="fe", target="future", folds=None), Outside(
+        peers.future, (n,)
+    )

@@ -9,7 +9,7 @@ import statsmodels.api as sm
 from sklearn import linear_model
 
 import cvecon
-from benchmarks.jobs.shared import K, job
+from benchmarks.shared import K, job
 
 
 def series(n, count=1):

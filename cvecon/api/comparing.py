@@ -56,10 +56,10 @@ def compare(
 
 
 def _names(results: list[CVResults]) -> list[str]:
-    problems = [each._run.problem for each in results]
+    tasks = [each._run.task for each in results]
     estimators, formulas = (
-        [p.estimator.name for p in problems],
-        [p.design.formula for p in problems],
+        [p.model.name for p in tasks],
+        [p.design.formula for p in tasks],
     )
     if len(set(estimators)) == 1:
         names = formulas
@@ -68,4 +68,6 @@ def _names(results: list[CVResults]) -> list[str]:
     else:
         names = [f"{name}: {formula}" for name, formula in zip(estimators, formulas, strict=True)]
     counts = Counter(names)
-    return [name + f" ({place})" * (counts[name] > 1) for place, name in enumerate(names, 1)]
+    return [
+        f"{name} ({place})" if counts[name] > 1 else name for place, name in enumerate(names, 1)
+    ]

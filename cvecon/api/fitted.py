@@ -1,32 +1,35 @@
 """The entry point for a model that the user has already fitted."""
 
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from cvecon.api.common import read_call
+from cvecon.api.panel import find_target
 from cvecon.api.recovery import from_linearmodels, from_statsmodels
-from cvecon.engine.crossfit import Models
-from cvecon.engine.model import Model
-from cvecon.engine.run import Run
-from cvecon.errors import check_choice
-from cvecon.estimators.glm import GLM, WithDispersion
-from cvecon.estimators.mle import MLE
-from cvecon.estimators.panel import TARGETS
-from cvecon.estimators.quantile import Quantile
-from cvecon.losses import Check
+from cvecon.arrays import ALL
+from cvecon.engine.variant import Variant
+from cvecon.metrics.losses import Check
+from cvecon.models.likelihood.glm import GLM
+from cvecon.models.likelihood.mle import MLE
+from cvecon.models.likelihood.separated import SeparatedFit
+from cvecon.models.linear.quantile import Quantile
+from cvecon.models.panel.fixed_effects import EffectsFit
+from cvecon.options import FIVE, Options, shows_options
 from cvecon.results.cv import CVResults
+from cvecon.studies.run import Run
 
 
+@shows_options
 def cv_fitted(
-    result: Any, k: int | str = 5, *, target: str | None = None, **options: Any
+    result: Any, k: int | str = FIVE, *, target: str | None = None, **options: Unpack[Options]
 ) -> CVResults:
     """Cross-validate a model already fitted with statsmodels or linearmodels.
 
     It takes OLS, WLS, GLM, discrete and likelihood models, QuantReg, RLM and AutoReg, and
     linearmodels' IV and panel models, from a formula or from arrays. Weights, offsets and fit
-    options are kept. A fit that a plain refit does not reproduce, such as a regularised,
-    constrained or unconverged one, is refused.
+    options are kept. Its clusters become the `groups`, and a HAC covariance makes the rows a time
+    series. A regularised, constrained or unconverged fit is refused.
 
     Parameters
     ----------
@@ -51,21 +54,23 @@ def cv_fitted(
             "scikit-learn estimator, use cv_learner."
         )
     kind = type(model).__name__
+    from_statsmodels.refuse_other_fits(result)
     if kind in from_linearmodels.PANEL_MODELS:
-        target = check_choice("target", target or "level", TARGETS)
-        candidates = from_linearmodels.panel_problems(call, model, target)
+        candidates = from_linearmodels.panel_tasks(
+            call, result, find_target(target or "level", call)
+        )
     elif target is not None:
         raise ValueError(f"target applies to panel models, not to {kind}.")
     elif kind in from_linearmodels.IV_MODELS:
-        candidates = [from_linearmodels.iv_problem(call, model)]
+        candidates = [from_linearmodels.iv_task(call, result)]
     elif kind == "AutoReg":
-        candidates = [from_statsmodels.autoreg_problem(call, model)]
+        candidates = [from_statsmodels.autoreg_task(call, model)]
     else:
-        candidates = [from_statsmodels.regression_problem(call, result)]
-    for problem in candidates:
-        models = Models(problem)
-        if _reproduces(models.main, result):
-            return CVResults(Run(problem, models=models), result)
+        candidates = [from_statsmodels.regression_task(call, result)]
+    for task in candidates:
+        main = Variant(task, first_splits=task.splits[0])
+        if _reproduces(main, result):
+            return CVResults(Run.of(task, main=main), result)
     raise ValueError(
         f"A plain refit of this {kind} does not reproduce its coefficients. It may be regularised, "
         "constrained, unconverged (raise maxiter), or fitted with options that cv_fitted cannot "
@@ -74,12 +79,20 @@ def cv_fitted(
     )
 
 
-def _reproduces(ours: Model, result: Any) -> bool:
+def _reproduces(ours: Variant, result: Any) -> bool:
     """Whether the two fits differ by far less than their sampling error."""
-    estimator, sample, model = ours.estimator, ours.sample, result.model
+    estimator, sample, model = ours.task.model, ours.sample, result.model
+    fit: Any = ours.fit
+    if isinstance(fit, SeparatedFit):  # the library stopped somewhere on the way to the limit
+        rest = fit.limit and fit.limit.predict(fit.limit.train, ALL).log_density().sum()
+        return (
+            not isinstance(estimator, MLE)
+            or fit.separation is None
+            or abs((rest or 0) - result.llf) < 1
+        )
     if isinstance(estimator, MLE):
-        return abs(estimator.log_likelihood(ours.fit, sample) - result.llf) < 0.01
-    mine = sample.X.dot(ours.fit.coef)
+        return bool(abs(fit.predict(sample, ALL).log_density().sum() - result.llf) < 0.01)
+    mine = sample.X.dot((fit.slopes if isinstance(fit, EffectsFit) else fit).coef)
     if type(model).__name__ == "AutoReg":
         theirs = np.asarray(result.fittedvalues)[-len(sample) :]
     elif type(model).__module__.startswith("linearmodels"):
@@ -91,7 +104,7 @@ def _reproduces(ours: Model, result: Any) -> bool:
     if isinstance(estimator, Quantile):  # the optimum need not be unique, so compare its value
         best, reached = (Check(estimator.q)(sample.y, fitted).mean() for fitted in (mine, theirs))
         return bool(reached <= best * (1 + 1e-4))
-    size, linked = np.abs(mine).max(), isinstance(estimator, GLM | WithDispersion)
+    size, linked = np.abs(mine).max(), isinstance(estimator, GLM)
     noise = np.std(mine) + 1e-3 * size if linked else np.std(sample.y - mine)
     allowed = 0.01 * noise / np.sqrt(len(sample)) + 1e-10 * size
     return bool(np.sqrt(np.mean((mine - theirs) ** 2)) <= allowed)

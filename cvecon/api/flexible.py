@@ -1,26 +1,28 @@
 """Entry points for nonlinear, nonparametric and user-defined estimators."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Unpack
 
-from cvecon.api.common import cross_validate, read_call
+from cvecon.api.common import cross_validate, make_task, read_call, read_design, result_of
 from cvecon.errors import check_fraction
-from cvecon.estimators.base import Estimator
-from cvecon.estimators.gmm import GMM
-from cvecon.estimators.kernel import Kernel
-from cvecon.estimators.learner import Learner
-from cvecon.estimators.nonlinear import NLS
+from cvecon.models.flexible.custom import Custom, Estimator
+from cvecon.models.flexible.gmm import GMM
+from cvecon.models.flexible.kernel import Kernel, bandwidths_by_column
+from cvecon.models.flexible.learner import Learner
+from cvecon.models.flexible.nonlinear import NLS
+from cvecon.options import FIVE, Options, shows_options
 from cvecon.results.cv import CVResults
 
 
+@shows_options
 def cv_nls(
     formula: str,
     data: Any,
-    k: int | str = 5,
+    k: int | str = FIVE,
     *,
     mean: Callable[..., Any],
     start: Any,
-    **options: Any,
+    **options: Unpack[Options],
 ) -> CVResults:
     """Cross-validate nonlinear least squares.
 
@@ -44,16 +46,17 @@ def cv_nls(
     return cross_validate(read_call(k, options), formula, data, NLS(mean, start))
 
 
+@shows_options
 def cv_gmm(
     formula: str,
     data: Any,
-    k: int | str = 5,
+    k: int | str = FIVE,
     *,
     moments: Callable[..., Any],
     predict: Callable[..., Any],
     start: Any,
     weight_matrix: Any = None,
-    **options: Any,
+    **options: Unpack[Options],
 ) -> CVResults:
     """Cross-validate GMM with a fixed weight matrix. The moment conditions need not be true.
 
@@ -87,15 +90,16 @@ def cv_gmm(
     return cross_validate(read_call(k, options), formula, data, gmm)
 
 
+@shows_options
 def cv_kernel(
     formula: str,
     data: Any,
-    k: int | str = 5,
+    k: int | str = FIVE,
     *,
     degree: int = 0,
     q: float | None = None,
     bandwidth: Any = None,
-    **options: Any,
+    **options: Unpack[Options],
 ) -> CVResults:
     """Cross-validate Gaussian kernel regression.
 
@@ -120,12 +124,15 @@ def cv_kernel(
     call = read_call(k, options)
     if degree not in (0, 1):
         raise ValueError(f"degree must be 0 (local constant) or 1 (local linear), not {degree!r}.")
-    kernel = Kernel(int(degree), None if q is None else check_fraction("q", q), bandwidth)
-    return cross_validate(call, formula, data, kernel)
+    q, design = None if q is None else check_fraction("q", q), read_design(call, formula, data)
+    return result_of(
+        make_task(call, design, Kernel(int(degree), q, bandwidths_by_column(bandwidth, design)))
+    )
 
 
+@shows_options
 def cv_learner(
-    formula: str, data: Any, k: int | str = 5, *, learner: Any, **options: Any
+    formula: str, data: Any, k: int | str = FIVE, *, learner: Any, **options: Unpack[Options]
 ) -> CVResults:
     """Cross-validate a scikit-learn style regressor, classifier or pipeline.
 
@@ -147,11 +154,17 @@ def cv_learner(
     KNeighborsRegressor()
     """
     call = read_call(k, options)
-    return cross_validate(call, formula, data, Learner(learner, call.options.seed))
+    return cross_validate(call, formula, data, Learner(learner, call.options["seed"]))
 
 
+@shows_options
 def cv_estimator(
-    formula: str, data: Any, k: int | str = 5, *, estimator: Estimator, **options: Any
+    formula: str,
+    data: Any,
+    k: int | str = FIVE,
+    *,
+    estimator: Estimator,
+    **options: Unpack[Options],
 ) -> CVResults:
     """Cross-validate your own subclass of `Estimator`, with its influence function."""
     call = read_call(k, options)
@@ -160,6 +173,4 @@ def cv_estimator(
             f"estimator must be an instance of a cvecon.Estimator subclass, not {estimator!r}. "
             "For a scikit-learn estimator, use cv_learner."
         )
-    if call.options.weights is not None and not estimator.uses_weights:
-        raise ValueError(f"{estimator.name} does not set uses_weights, so it takes no weights.")
-    return cross_validate(call, formula, data, estimator)
+    return cross_validate(call, formula, data, Custom(estimator))

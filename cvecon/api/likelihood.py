@@ -1,26 +1,28 @@
 """Entry points for likelihood models."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Unpack
 
 from cvecon.api.common import cross_validate, read_call
 from cvecon.errors import check_choice
-from cvecon.estimators.families import make_family
-from cvecon.estimators.glm import GLM
-from cvecon.estimators.mle import MLE
+from cvecon.models.likelihood.discrete import likelihood_model
+from cvecon.models.likelihood.families import make_family
+from cvecon.models.likelihood.glm import GLM, discrete_glm
+from cvecon.options import FIVE, Options, shows_options
 from cvecon.results.cv import CVResults
 
 
+@shows_options
 def cv_glm(
     formula: str,
     data: Any,
-    k: int | str = 5,
+    k: int | str = FIVE,
     *,
     family: Any,
     link: Any = None,
     offset: Any = None,
     exposure: Any = None,
-    **options: Any,
+    **options: Unpack[Options],
 ) -> CVResults:
     """Cross-validate a generalised linear model.
 
@@ -47,13 +49,14 @@ def cv_glm(
     0.02
     """
     call, glm = read_call(k, options), GLM(make_family(family, link))
-    if exposure is not None and glm.model.pair[1].lower() != "log":
+    if exposure is not None and glm.link != "Log":
         raise ValueError("exposure needs the log link. Pass link='log', or use offset=.")
     return cross_validate(call, formula, data, glm, offset=offset, exposure=exposure)
 
 
+@shows_options
 def cv_logit(
-    formula: str, data: Any, k: int | str = 5, *, offset: Any = None, **options: Any
+    formula: str, data: Any, k: int | str = FIVE, *, offset: Any = None, **options: Unpack[Options]
 ) -> CVResults:
     """Cross-validate a logit, by default under the log loss.
 
@@ -67,36 +70,39 @@ def cv_logit(
     >>> round(result.cv_error, 2)
     0.55
     """
-    glm = GLM(make_family("binomial"), "Logit")
+    glm = discrete_glm("Logit")
     return cross_validate(read_call(k, options), formula, data, glm, offset=offset)
 
 
+@shows_options
 def cv_probit(
-    formula: str, data: Any, k: int | str = 5, *, offset: Any = None, **options: Any
+    formula: str, data: Any, k: int | str = FIVE, *, offset: Any = None, **options: Unpack[Options]
 ) -> CVResults:
     """Cross-validate a probit. The arguments are those of `cv_logit`."""
-    glm = GLM(make_family("binomial", "probit"), "Probit")
+    glm = discrete_glm("Probit")
     return cross_validate(read_call(k, options), formula, data, glm, offset=offset)
 
 
+@shows_options
 def cv_poisson(
     formula: str,
     data: Any,
-    k: int | str = 5,
+    k: int | str = FIVE,
     *,
     offset: Any = None,
     exposure: Any = None,
-    **options: Any,
+    **options: Unpack[Options],
 ) -> CVResults:
     """Cross-validate Poisson regression, by default under the deviance. See `cv_glm`."""
-    call, glm = read_call(k, options), GLM(make_family("poisson"), "Poisson")
+    call, glm = read_call(k, options), discrete_glm("Poisson")
     return cross_validate(call, formula, data, glm, offset=offset, exposure=exposure)
 
 
+@shows_options
 def cv_mle(
     formula: str,
     data: Any,
-    k: int | str = 5,
+    k: int | str = FIVE,
     *,
     model_class: Any,
     predict: Callable[..., Any] | None = None,
@@ -104,7 +110,7 @@ def cv_mle(
     start: Any = None,
     offset: Any = None,
     exposure: Any = None,
-    **options: Any,
+    **options: Unpack[Options],
 ) -> CVResults:
     """Cross-validate a maximum likelihood estimator, by default under the log loss.
 
@@ -132,7 +138,6 @@ def cv_mle(
     1.6
     """
     call = read_call(k, options)
-    mle = MLE(
-        model_class, predict, check_choice("information", information, ("hessian", "opg")), start
-    )
+    check_choice("information", information, ("hessian", "opg"))
+    mle = likelihood_model(model_class, predict, information, start)
     return cross_validate(call, formula, data, mle, offset=offset, exposure=exposure)

@@ -1,24 +1,31 @@
 """Entry points for linear predictors."""
 
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from cvecon.api.common import cross_validate, read_call
 from cvecon.design.formula import parse_formula
 from cvecon.errors import check_choice, check_flag, check_fraction, check_non_negative
-from cvecon.estimators.base import Estimator
-from cvecon.estimators.iv import IV, METHODS
-from cvecon.estimators.ols import OLS
-from cvecon.estimators.quantile import Quantile
-from cvecon.estimators.ridge import Ridge
-from cvecon.estimators.smearing import Smearing, logged_variable
-from cvecon.estimators.svr import SVR
+from cvecon.models.linear.iv import IV, METHODS
+from cvecon.models.linear.ols import OLS
+from cvecon.models.linear.quantile import Quantile
+from cvecon.models.linear.ridge import Ridge
+from cvecon.models.linear.smearing import Smearing
+from cvecon.models.linear.svr import SVR
+from cvecon.models.protocols import Model
+from cvecon.options import FIVE, Options, shows_options
 from cvecon.results.cv import CVResults
 
 
+@shows_options
 def cv_ols(
-    formula: str, data: Any, k: int | str = 5, *, retransform: str | None = None, **options: Any
+    formula: str,
+    data: Any,
+    k: int | str = FIVE,
+    *,
+    retransform: str | None = None,
+    **options: Unpack[Options],
 ) -> CVResults:
     """Cross-validate ordinary or weighted least squares.
 
@@ -30,7 +37,7 @@ def cv_ols(
     formula : str
         A patsy formula. It sees the data's columns and the caller's names.
     data : DataFrame
-        A pandas or polars frame. Rows with a missing value in a column that is used are dropped.
+        From pandas, polars, Arrow, DuckDB or Dask. Rows that lack a value that is used are dropped.
     k : int or "loo"
         The number of folds.
     retransform : "duan", optional
@@ -47,15 +54,16 @@ def cv_ols(
     (15135, 235)
     """
     call = read_call(k, options)
-    estimator: Estimator = OLS()
+    model: Model = OLS()
     if retransform is not None:
         check_choice("retransform", retransform, ["duan"])
-        estimator = Smearing(logged_variable(parse_formula(formula).outcomes[0])[0])
-    return cross_validate(call, formula, data, estimator)
+        model = Smearing(model, parse_formula(formula).outcomes[0])
+    return cross_validate(call, formula, data, model)
 
 
+@shows_options
 def cv_quantreg(
-    formula: str, data: Any, k: int | str = 5, *, q: float = 0.5, **options: Any
+    formula: str, data: Any, k: int | str = FIVE, *, q: float = 0.5, **options: Unpack[Options]
 ) -> CVResults:
     """Cross-validate linear quantile regression, by default under the check loss.
 
@@ -78,14 +86,15 @@ def cv_quantreg(
     return cross_validate(read_call(k, options), formula, data, Quantile(check_fraction("q", q)))
 
 
+@shows_options
 def cv_ridge(
     formula: str,
     data: Any,
-    k: int | str = 5,
+    k: int | str = FIVE,
     *,
     penalty: Any,
     standardize: bool = True,
-    **options: Any,
+    **options: Unpack[Options],
 ) -> CVResults:
     """Cross-validate ridge regression: mean squared error + `penalty` x the squared slopes.
 
@@ -94,7 +103,8 @@ def cv_ridge(
     Parameters
     ----------
     penalty : float or sequence of float
-        A sequence is tuned by leave-one-out inside each training fold.
+        A sequence is tuned inside each training fold: by leave-one-out, or with `groups` or `time`
+        on ten splits that respect them.
     standardize : bool
         Penalise the slopes of columns standardised in each training fold.
 
@@ -113,16 +123,17 @@ def cv_ridge(
     return cross_validate(call, formula, data, ridge if any(penalties) else OLS())
 
 
+@shows_options
 def cv_svr(
     formula: str,
     data: Any,
-    k: int | str = 5,
+    k: int | str = FIVE,
     *,
     penalty: float,
     epsilon: float,
     q: float = 0.5,
     standardize: bool = False,
-    **options: Any,
+    **options: Unpack[Options],
 ) -> CVResults:
     """Cross-validate linear support vector regression, by default under the check loss.
 
@@ -154,8 +165,14 @@ def cv_svr(
     return cross_validate(call, formula, data, svr)
 
 
+@shows_options
 def cv_iv(
-    formula: str, data: Any, k: int | str = 5, *, estimator: str = "2sls", **options: Any
+    formula: str,
+    data: Any,
+    k: int | str = FIVE,
+    *,
+    estimator: str = "2sls",
+    **options: Unpack[Options],
 ) -> CVResults:
     """Cross-validate an instrumental-variables estimator.
 

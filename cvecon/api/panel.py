@@ -1,42 +1,41 @@
 """The entry point for panels."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
-from cvecon.api.common import Call, make_problem, read_call
+from cvecon.api.common import Call, make_task, read_call, result_of
 from cvecon.arrays import renumber
 from cvecon.design.build import Request, build_design
 from cvecon.design.design import Design
 from cvecon.design.formula import Formula, parse_formula
-from cvecon.design.source import Source
 from cvecon.design.timeline import sort_by_time
-from cvecon.engine.problem import Problem
-from cvecon.engine.run import Run
-from cvecon.errors import FitError, check_choice
-from cvecon.estimators.fixed_effects import FirstDifferences, FixedEffects
-from cvecon.estimators.panel import TARGETS, Panel
-from cvecon.estimators.pooled import Between, Pooled
-from cvecon.estimators.random_effects import RandomEffects
+from cvecon.engine.task import Task
+from cvecon.errors import check_choice
+from cvecon.metrics.targets import Future, Level, Target, Within
+from cvecon.models.panel.base import Panel
+from cvecon.models.panel.fixed_effects import FirstDifferences, FixedEffects
+from cvecon.models.panel.pooled import Between, Pooled
+from cvecon.models.panel.random_effects import RandomEffects
+from cvecon.options import FIVE, Options, shows_options
 from cvecon.results.cv import CVResults
 from cvecon.splits.plan import Plan, make_plan
 
 _EFFECTS = {"EntityEffects": "entity", "FixedEffects": "entity", "TimeEffects": "time"}
-_MODELS = {"pooled": Pooled, "re": RandomEffects, "fd": FirstDifferences, "between": Between}
 
 
+@shows_options
 def cv_panel(
     formula: str,
     data: Any,
-    k: int | str = 5,
+    k: int | str = FIVE,
     *,
     entity: Any = None,
-    time: Any = None,
     model: str = "pooled",
     target: str = "level",
-    **options: Any,
+    **options: Unpack[Options],
 ) -> CVResults:
     """Cross-validate a panel model by individual, with a clustered standard error.
 
@@ -68,8 +67,8 @@ def cv_panel(
     0.108
     """
     call, parsed = read_call(k, options), parse_formula(formula)
-    check_choice("model", model, ("fe", "twoway", *_MODELS))
-    check_choice("target", target, TARGETS)
+    check_choice("model", model, ("pooled", "fe", "twoway", "re", "fd", "between"))
+    aim = find_target(target, call)
     effects = {_EFFECTS[term[0]] for term in parsed.terms if len(term) == 1 and term[0] in _EFFECTS}
     if effects and model not in ("pooled", "fe", "twoway"):
         raise ValueError(f"model={model!r} cannot have EntityEffects or TimeEffects. Drop one.")
@@ -79,19 +78,31 @@ def cv_panel(
         terms=tuple(term for term in parsed.terms if not (len(term) == 1 and term[0] in _EFFECTS)),
         origins={code: origin for code, origin in parsed.origins.items() if code not in _EFFECTS},
     )
-    settings = (target, call.options.weighted_loss)
+    others = {
+        "pooled": Pooled(aim),
+        "re": RandomEffects(aim),
+        "fd": FirstDifferences(aim),
+        "between": Between(),
+    }
     estimator = (
-        FixedEffects(*settings, "entity" in effects, "time" in effects)
-        if effects
-        else _MODELS[model](*settings)
+        FixedEffects(aim, "entity" in effects, "time" in effects) if effects else others[model]
     )
-    return CVResults(Run(panel_problem(call, parsed, data, estimator, entity, time)))
+    return result_of(panel_task(call, parsed, data, estimator, aim, entity))
 
 
-def panel_problem(
-    call: Call, formula: Formula, data: Any, estimator: Panel, entity: Any, time: Any
-) -> Problem:
-    source = Source(data)
+def find_target(name: str, call: Call) -> Target:
+    targets = {
+        "level": Level(),
+        "within": Within(call.options["weighted_loss"]),
+        "future": Future(),
+    }
+    return targets[check_choice("target", name, targets)]
+
+
+def panel_task(
+    call: Call, formula: Formula, data: Any, estimator: Panel, target: Target, entity: Any
+) -> Task:
+    source, time, future = call.source(data), call.options["time"], isinstance(target, Future)
     if isinstance(source.index, pd.MultiIndex) and source.index.nlevels == 2:
         first, second = (source.index.get_level_values(level) for level in (0, 1))
         if time is None and (entity is None or (isinstance(entity, str) and entity == first.name)):
@@ -100,33 +111,34 @@ def panel_problem(
     if entity is None:
         raise ValueError("cv_panel needs entity=, or a frame with an (entity, time) MultiIndex.")
     by_time = getattr(estimator, "by_time", False)
-    if time is None and (
-        by_time or estimator.target == "future" or isinstance(estimator, FirstDifferences)
-    ):
-        raise ValueError(f"{estimator.name} with target={estimator.target!r} needs time=.")
-    plan, timeline = _plan(call, estimator.target), sort_by_time(source, time, entity)
+    if time is None and (by_time or future or isinstance(estimator, FirstDifferences)):
+        raise ValueError(f"{estimator.name} with target={target.name!r} needs time=.")
+    plan, timeline = _plan(call, target.name), sort_by_time(source, time, entity)
     if isinstance(estimator, FirstDifferences):
         timeline.require_regular("First differences")
-    design = _grouped(build_design(Request(formula, source, call.names, call.per_row(), timeline)))
-    if estimator.target == "future" and (by_time or _has_period_dummies(design)):
+    design = _grouped(
+        build_design(
+            Request(formula, source, call.names, call.per_row(), timeline, forecasts=future)
+        )
+    )
+    if future and (by_time or _has_period_dummies(design)):
         raise ValueError(
             "A future period's own effect is unknown, so a model with time effects cannot predict "
             "target='future'. Use model='fe' with a trend, or another target."
         )
-    problem = make_problem(call, design, estimator, plan)
-    return _noting_unseen_periods(problem) if by_time else problem
+    return make_task(call, design, estimator, plan, target)
 
 
-def _plan(call: Call, target: str) -> Plan:
+def _plan(call: Call, target: str | None) -> Plan:
     options = call.options
     if target == "future":
-        if options.folds is not None or options.scheme not in (None, "rolling"):
+        if options["folds"] is not None or options["scheme"] not in (None, "rolling"):
             raise ValueError(
                 "target='future' always uses rolling origin, so it takes no folds or other scheme."
             )
-        return make_plan(call.k, replace(options, scheme="rolling"), serial=True)
+        return make_plan(call.k, {**options, "scheme": "rolling"}, serial=True)
     for name in ("scheme", "gap", "initial", "first_origin", "window"):
-        if getattr(options, name) not in (None, "kfold"):
+        if options.get(name) not in (None, "kfold"):
             raise ValueError(
                 f"target={target!r} holds out whole individuals, so {name} has no effect. For "
                 "splits over time, use target='future'."
@@ -158,18 +170,3 @@ def _has_period_dummies(design: Design) -> bool:
         and (factor.values[first_row][period] == factor.values).all()
         for factor in factors
     )
-
-
-def _noting_unseen_periods(problem: Problem) -> Problem:
-    design = problem.design
-    assert design.rank is not None
-    unseen = np.any([splits.unseen(design.rank) for splits in problem.plan.splits(design)], axis=0)
-    if not unseen.any():
-        return problem
-    if problem.unseen == "raise":
-        raise FitError(
-            f"No training individual is observed in the period of row {design.index[unseen][0]}, "
-            "so its time effect is not identified. Drop that period, or use unseen='reduce'."
-        )
-    note = f"Rows in a period unseen in training, given the mean time effect: {unseen.sum():,}."
-    return replace(problem, notes=(note,))

@@ -1,36 +1,54 @@
 """Entry points for time series."""
 
 import copy
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
-from cvecon.api.common import Call, make_problem, read_call
+from cvecon.api.common import Call, make_task, read_call, result_of
 from cvecon.design.build import Request, build_design
+from cvecon.design.design import Design
 from cvecon.design.dynamics import Dynamics
 from cvecon.design.formula import Formula, from_columns, parse_formula
 from cvecon.design.source import Source
 from cvecon.design.timeline import Timeline, index_times, row_order, sort_by_time
-from cvecon.engine.problem import Problem
-from cvecon.engine.run import Run
+from cvecon.engine.task import Task
 from cvecon.errors import check_choice, check_flag, check_integer
-from cvecon.estimators.autoregression import Autoregression, RandomWalk
-from cvecon.estimators.base import Estimator
-from cvecon.estimators.iterated import Iterated
-from cvecon.estimators.learner import Learner
 from cvecon.limits import check_design_size
+from cvecon.metrics.targets import Path
+from cvecon.models.flexible.learner import Learner
+from cvecon.models.protocols import Model
+from cvecon.models.series.autoregression import Autoregression, RandomWalk
+from cvecon.models.series.iterated import Iterated
+from cvecon.options import TEN, Options, shows_options
 from cvecon.results.comparison import ModelComparison
 from cvecon.results.cv import CVResults
+from cvecon.splits.plan import series_plan
+from cvecon.studies.run import Run
 
 TRENDS = ("n", "c", "t", "ct", "ctt")
 
 
+@dataclass(frozen=True)
+class Lags:
+    """The arguments of `cv_ar` that describe the model."""
+
+    lags: Any
+    horizon: int = 1
+    multistep: str = "direct"
+    trend: str = "c"
+    seasonal: bool = False
+    period: int | None = None
+    learner: Any = None
+
+
+@shows_options
 def cv_ar(
     formula: Any,
     data: Any = None,
-    k: int | str = 10,
+    k: int | str = TEN,
     *,
     lags: Any,
     horizon: int = 1,
@@ -39,11 +57,12 @@ def cv_ar(
     seasonal: bool = False,
     period: int | None = None,
     learner: Any = None,
-    **options: Any,
+    **options: Unpack[Options],
 ) -> CVResults:
     """Cross-validate an autoregression, by default on gapped blocks with a HAC standard error.
 
-    Time comes from `time=`, else from a DatetimeIndex or PeriodIndex, else from the row order.
+    Time comes from `time=`, else from an index of dates, else from the row order. An integrated or
+    trending series is forecast by rolling origin, unless you give `scheme`, `k` or `folds`.
 
     Parameters
     ----------
@@ -74,25 +93,21 @@ def cv_ar(
     (307, True)
     """
     call = read_call(k, options)
-    return CVResults(
-        Run(
-            autoregression(
-                call, formula, data, lags, horizon, multistep, trend, seasonal, period, learner
-            )
-        )
-    )
+    settings = Lags(lags, horizon, multistep, trend, seasonal, period, learner)
+    return result_of(autoregression(call, formula, data, settings))
 
 
+@shows_options
 def cv_var(
     columns: Any,
     data: Any,
-    k: int | str = 10,
+    k: int | str = TEN,
     *,
     lags: Any,
     horizon: int = 1,
     multistep: str = "direct",
     trend: str = "c",
-    **options: Any,
+    **options: Unpack[Options],
 ) -> CVResults:
     """Cross-validate a vector autoregression.
 
@@ -115,17 +130,18 @@ def cv_var(
     if len(set(names)) < max(len(names), 2):
         raise ValueError(f"cv_var needs two or more distinct columns, not {columns!r}. See cv_ar.")
     system = from_columns(names, [], intercept=True)
-    return CVResults(Run(autoregression(call, system, data, lags, horizon, multistep, trend)))
+    return result_of(autoregression(call, system, data, Lags(lags, horizon, multistep, trend)))
 
 
+@shows_options
 def cv_naive(
     formula: Any,
     data: Any = None,
-    k: int | str = 10,
+    k: int | str = TEN,
     *,
     forecast: str = "last",
     horizon: int = 1,
-    **options: Any,
+    **options: Unpack[Options],
 ) -> CVResults:
     """Cross-validate a benchmark forecast, to compare with `cv_ar`.
 
@@ -144,16 +160,31 @@ def cv_naive(
     """
     call = read_call(k, options)
     last = check_choice("forecast", forecast, ("last", "mean")) == "last"
-    parsed, data = _read_series(formula, data)
+    parsed, source = _read_series(call, formula, data)
     if any(parsed.terms):
         raise ValueError("A naive forecast has no predictors. Name only the series, or use cv_ar.")
     estimator = RandomWalk() if last else Autoregression("Mean", "c")
     dynamics = Dynamics(parsed.outcomes, (1,) * last, "n" if last else "c", None)
-    return CVResults(Run(_problem(call, parsed, Source(data), None, dynamics, estimator, horizon)))
+    design = _design(call, parsed, source, _timeline(call, source), dynamics, horizon)
+    return result_of(
+        make_task(call, design, estimator, series_plan(k, call.options, design, horizon))
+    )
 
 
+@shows_options
 def select_lags(
-    formula: Any, data: Any = None, k: int | str = 10, *, maxlag: int, **options: Any
+    formula: Any,
+    data: Any = None,
+    k: int | str = TEN,
+    *,
+    maxlag: int,
+    horizon: int = 1,
+    multistep: str = "direct",
+    trend: str = "c",
+    seasonal: bool = False,
+    period: int | None = None,
+    learner: Any = None,
+    **options: Unpack[Options],
 ) -> ModelComparison:
     """Compare the lag orders 1 to `maxlag`, on the rows that the longest can use.
 
@@ -172,108 +203,86 @@ def select_lags(
     >>> cvecon.select_lags("SUNACTIVITY", sunspots, maxlag=10).best
     9
     """
-    own = ("horizon", "multistep", "trend", "seasonal", "period", "learner")
-    model = {name: options.pop(name) for name in own if name in options}
-    longest = autoregression(
-        read_call(k, options), formula, data, check_integer("maxlag", maxlag, 2), **model
+    settings = Lags(
+        check_integer("maxlag", maxlag, 2), horizon, multistep, trend, seasonal, period, learner
     )
-    design, splits = longest.design, longest.plan.splits(longest.design)
+    longest = autoregression(read_call(k, options), formula, data, settings)
+    design = longest.design
     results = {}
     for order in range(1, maxlag + 1):
         later = {lag.column for lag in design.own_lags[order:maxlag]}
         terms = tuple(term for term in design.regressors.terms if not later.intersection(term))
         lags = tuple(lag for lag in design.own_lags if lag.column not in later)
         shorter = replace(design.with_terms(terms), own_lags=lags)
-        estimator = copy.copy(longest.estimator)
-        estimator.name = estimator.name.replace(f"AR({maxlag})", f"AR({order})")
+        model = copy.copy(longest.model)
+        model.name = model.name.replace(f"AR({maxlag})", f"AR({order})")
         results[order] = CVResults(
-            Run(replace(longest, design=shorter, estimator=estimator), splits)
+            Run.of(replace(longest, design=shorter, model=model), longest.splits)
         )
     return ModelComparison(results, None, "holm", whiteness=True)
 
 
-def autoregression(
-    call: Call,
-    formula: Any,
-    data: Any,
-    lags: Any,
-    horizon: int = 1,
-    multistep: str = "direct",
-    trend: str = "c",
-    seasonal: bool = False,
-    period: int | None = None,
-    learner: Any = None,
-) -> Problem:
-    parsed, data = _read_series(formula, data)
-    source = Source(data)
-    orders, timeline = _lag_list(lags, len(source)), _timeline(call, source)
+def autoregression(call: Call, formula: Any, data: Any, settings: Lags) -> Task:
+    parsed, source = _read_series(call, formula, data)
+    orders, timeline = _lag_list(settings.lags, len(source)), _timeline(call, source)
     check_design_size(len(source), len(orders) * len(parsed.outcomes))
-    iterated = check_choice("multistep", multistep, ("direct", "iterated")) == "iterated"
-    season = timeline.calendar.season if period is None else check_integer("period", period, 2)
-    if check_flag("seasonal", seasonal) and season is None:
+    horizon, season = check_integer("horizon", settings.horizon, 1), timeline.calendar.season
+    iterated = check_choice("multistep", settings.multistep, ("direct", "iterated")) == "iterated"
+    season = season if settings.period is None else check_integer("period", settings.period, 2)
+    if check_flag("seasonal", settings.seasonal) and season is None:
         raise ValueError("seasonal=True needs period=, since the times do not show the seasons.")
-    dynamics = Dynamics(
-        parsed.outcomes, orders, check_choice("trend", trend, TRENDS), season if seasonal else None
-    )
+    trend = check_choice("trend", settings.trend, TRENDS)
+    dynamics = Dynamics(parsed.outcomes, orders, trend, season if settings.seasonal else None)
+    ahead = horizon - 1 if iterated else 0
+    design = _design(call, parsed, source, timeline, dynamics, horizon - ahead)
 
     whole = orders == tuple(range(1, len(orders) + 1))
     name = (
         f"{'VAR' if len(parsed.outcomes) > 1 else 'AR'}({len(orders) if whole else list(orders)})"
     )
-    estimator: Estimator = Autoregression(name, trend, dynamics.period)
-    if learner is not None:
-        estimator = Learner(learner, call.options.seed)
-        estimator.name = f"{name} by {estimator.name}"
-    if iterated and check_integer("horizon", horizon, 1) > 1:
-        estimator = Iterated(estimator, horizon)
+    model: Model = Autoregression(name, trend, dynamics.period)
+    if settings.learner is not None:
+        model = Learner(settings.learner, call.options["seed"])
+        model.name = f"{name} by {model.name}"
+    model = Iterated(model, horizon, design.own_lags) if ahead else model
+    plan = series_plan(call.k, call.options, design, horizon, ahead)
     return replace(
-        _problem(call, parsed, source, timeline, dynamics, estimator, horizon), season=season
+        make_task(call, design, model, plan, Path(horizon) if ahead else None), season=season
     )
 
 
-def _problem(
+def _design(
     call: Call,
     formula: Formula,
     source: Source,
-    timeline: Timeline | None,
+    timeline: Timeline,
     dynamics: Dynamics,
-    estimator: Estimator,
     horizon: int,
-) -> Problem:
-    plan = call.plan(True, check_integer("horizon", horizon, 1))
+) -> Design:
     if "c" not in dynamics.trend:
         formula = replace(formula, terms=tuple(filter(None, formula.terms)))
-    fitted_horizon = 1 if isinstance(estimator, Iterated) else horizon
-    timeline = timeline or _timeline(call, source)
-    design = build_design(
-        Request(
-            formula, source, call.names, call.per_row(), timeline, fitted_horizon, True, dynamics
-        )
+    check_integer("horizon", horizon, 1)
+    return build_design(
+        Request(formula, source, call.names, call.per_row(), timeline, horizon, True, dynamics)
     )
-    if isinstance(estimator, Iterated) and design.other_lags:
-        raise ValueError(
-            f"An iterated forecast would need the future of {design.other_lags[0]}. Use "
-            "multistep='direct', or model the series together with cv_var."
-        )
-    return make_problem(call, design, estimator, plan, extra_reach=horizon - fitted_horizon)
 
 
-def _read_series(formula: Any, data: Any) -> tuple[Formula, Any]:
-    if isinstance(formula, Formula):
-        return formula, data
-    if not isinstance(formula, str):
+def _read_series(call: Call, formula: Any, data: Any) -> tuple[Formula, Source]:
+    if not isinstance(formula, str | Formula):
         if data is not None or np.ndim(formula) != 1:
             raise TypeError("Pass one series alone, or a column's name or a formula with data.")
-        series = pd.Series(formula)
         name = str(getattr(formula, "name", None) or "y")
-        return from_columns([name], [], intercept=True), series.to_frame(name)
-    if formula in Source(data).names:
-        return from_columns([formula], [], intercept=True), data
-    return parse_formula(formula if "~" in formula else f"{formula} ~ 1"), data
+        return from_columns([name], [], intercept=True), Source(pd.Series(formula).to_frame(name))
+    source = call.source(data)
+    if isinstance(formula, Formula):
+        return formula, source
+    if formula in source.names:
+        return from_columns([formula], [], intercept=True), source
+    return parse_formula(formula if "~" in formula else f"{formula} ~ 1"), source
 
 
 def _timeline(call: Call, source: Source) -> Timeline:
-    time = call.options.time
+    time = call.options["time"]
     time = index_times(source.index) if time is None else time
     return row_order(len(source)) if time is None else sort_by_time(source, time)
 

@@ -272,7 +272,7 @@ def _side_fields(side: Mapping[str, Column], rows: Rows, source: Source) -> dict
             where = source.describe(np.arange(len(source))[rows][bad])
             raise ValueError(f"{option} must be {need}, but is {values[bad][0]} in {where}.")
         if option == "weights":
-            fields["weights"] = values / values.mean()
+            fields["weights"] = values
         else:
             shift = np.log(values) if option == "exposure" else values
             fields["offset"] = fields.get("offset", 0) + shift

@@ -109,7 +109,8 @@ def _integer_calendar(periods: pd.Index, values: Array) -> Calendar:
 def _counts_working_days(values: Array) -> bool:
     """Whether the same one or two days in seven are absent, week after week."""
     counts = np.bincount(values % 7, minlength=7)
-    return np.count_nonzero(counts) in (5, 6) and counts[counts > 0].min() >= WEEKS_TO_SHOW_WEEKENDS
+    weeks = int(counts[counts > 0].min())
+    return np.count_nonzero(counts) in (5, 6) and weeks >= WEEKS_TO_SHOW_WEEKENDS
 
 
 def _packed(periods: pd.Index, values: Array) -> Calendar | None:

@@ -34,6 +34,7 @@ class Design:
     endogenous: tuple[Term, ...] = ()
     instruments: tuple[Term, ...] = ()
     weights: Array | None = None
+    trials: Array | None = None
     offset: Array | None = None
     auxiliary: Array | None = None
     groups: Array | None = None
@@ -92,11 +93,7 @@ class Design:
 
     def take(self, rows: Array) -> Design:
         taken = take_rows(self, rows, regressors=self.regressors.take(rows))
-        return replace(
-            taken,
-            weights=None if taken.weights is None else taken.weights / taken.weights.mean(),
-            groups=None if taken.groups is None else renumber(taken.groups),
-        )
+        return taken if taken.groups is None else replace(taken, groups=renumber(taken.groups))
 
     def with_terms(self, terms: tuple[Term, ...]) -> Design:
         return replace(self, regressors=self.regressors.with_terms(terms))
@@ -123,7 +120,10 @@ class Design:
             auxiliary=self.auxiliary,
             entity=self.entity,
             step=self.step,
-            classes=None if self.classes is None else len(self.classes),
+            groups=self.groups,
+            trials=self.trials,
+            classes=self.classes,
+            reach=self.depth,
         )
         if not self.instruments:
             return sample
@@ -154,17 +154,3 @@ class Design:
         for term in terms:
             chosen[regressors.coded.columns[term]] = True
         return np.flatnonzero(chosen)
-
-    def separable_cells(self) -> tuple[Array, ...]:
-        """Codes for each term made only of categories and 0/1 columns."""
-
-        def discrete(name: str) -> bool:
-            values = self.regressors.factors[name].values
-            if values.ndim == 1:
-                return True
-            if values.shape[1] > 1 or values[0, 0] not in (0, 1):
-                return False
-            return bool(((values == 0) | (values == 1)).all())
-
-        terms = [t for t in self.regressors.hierarchy if t and all(map(discrete, t))]
-        return tuple(map(self.regressors.cell_codes, terms))

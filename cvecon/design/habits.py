@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from patsy import ModelDesc, Origin
+from patsy import Origin
+from patsy.desc import Evaluator
 from patsy.infix_parser import ParseNode
 
 from cvecon.errors import FormulaError
@@ -65,12 +66,11 @@ def refuse_lost_arithmetic(node: ParseNode, outcome: bool = False) -> None:
     code = node.origin.relevant_code()
     vanishes = outcome and node.type == "-"
     if node.type == "**":
-        vanishes = (
-            sum(bool(t.factors) for t in ModelDesc.from_formula(node.args[0]).rhs_termlist) < 2
-        )
+        vanishes = len(Evaluator().eval(node.args[0]).terms) < 2
     elif node.type in ("*", ":") and all(each.type == "PYTHON_EXPR" for each in node.args):
         vanishes = node.args[0].token.extra == node.args[1].token.extra
     if vanishes:
+        code = code.replace(":", "*") if node.type == ":" else code
         code += ")" * (code.count("(") - code.count(")"))
         code = "(" * (code.count(")") - code.count("(")) + code
         raise FormulaError(

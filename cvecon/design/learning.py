@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 from patsy import bs, cc, cr
+lazy from scipy.interpolate import BSpline
 
-from cvecon.arrays import Array, chunks
+from cvecon.arrays import Array
 from cvecon.limits import check_design_size
 
 _BOUNDED = [spline.__patsy_stateful_transform__ for spline in (bs, cr, cc)]
@@ -24,30 +25,7 @@ class _QuickSpline(bs.__patsy_stateful_transform__):  # type: ignore[name-define
         knots, degree = self._all_knots, int(self._degree)
         if np.count_nonzero(knots == knots[-1]) > degree + 1:  # where the two could differ
             return super().transform(values, *args, **kwargs)
-        return _spline_basis(values, knots, degree)[-ends.shape[1] :].T
-
-
-def _spline_basis(values: Array, knots: Array, degree: int) -> Array:
-    """The Cox-de Boor recursion, for all basis functions at once: a row for each."""
-    basis = np.empty((len(knots) - degree - 1, len(values)))
-    # The last interval includes its right end.
-    lower = knots[degree : len(knots) - degree - 1, None]
-    upper = np.append(lower[1:], np.inf)[:, None]
-    for run in chunks(len(values), len(knots), 2**16):
-        rows = 1.0 * ((values[run] >= lower) & (values[run] < upper))
-        past = values[run] - knots[:, None]
-        for order in range(1, degree + 1):
-            left = slice(degree - order + 1, len(basis))
-            right = slice(degree + 1, len(basis) + order)
-            width = knots[right] - knots[left]
-            rows *= 1 / np.where(width > 0, width, np.inf)[:, None]
-            raised = np.zeros((len(rows) + 1, rows.shape[1]))
-            np.multiply(rows, past[left], out=raised[1:])
-            rows *= past[right]
-            raised[:-1] -= rows
-            rows = raised
-        basis[:, run] = rows
-    return basis
+        return BSpline(knots, np.eye(len(knots) - degree - 1)[:, -ends.shape[1] :], degree)(values)
 
 
 class Learning:

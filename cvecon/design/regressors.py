@@ -16,7 +16,7 @@ from cvecon.design.factor import Factor
 from cvecon.design.formula import Term
 from cvecon.errors import FormulaError
 from cvecon.limits import check_design_size
-from cvecon.solvers.matrix import Matrix
+from cvecon.numerics.matrix import Matrix
 
 SPARSE_FROM_CELLS = 200_000
 SPARSE_FROM_COLUMNS = 8

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from cvecon.arrays import Array, Rows, take_rows
-from cvecon.solvers.matrix import Matrix
+from cvecon.numerics.matrix import Matrix
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +36,11 @@ class Sample:
     auxiliary: Array | None = None  # regressors of a second equation, such as zero inflation
     entity: Array | None = None
     step: Array | None = None  # place in time
-    cells: tuple[Array, ...] = ()  # codes of the levels that could separate an outcome
-    classes: int | None = None  # how many values a categorical outcome has
+    groups: Array | None = None
+    trials: Array | None = None  # behind a binomial share; they are part of the weights
+    classes: tuple[Any, ...] | None = None  # the outcome's levels, if y holds their codes
+    row: Any = None  # in a training fold, the place of each row among all rows
+    reach: int = 0  # how many periods back the lags go
 
     def __len__(self) -> int:
         return len(self.y)
@@ -64,6 +68,16 @@ class Sample:
         """Weights with mean one."""
         return np.ones(len(self)) if self.weights is None else self.weights / self.weights.mean()
 
+    @property
+    def fit_weights(self) -> Array | None:
+        """The same, or None if all are equal, which saves work."""
+        return None if self.weights is None else self.unit_weights
+
+    @property
+    def individuals(self) -> Array:
+        assert self.entity is not None
+        return self.entity
+
     @cached_property
     def root_weights(self) -> Array:
         return np.sqrt(self.unit_weights)
@@ -82,5 +96,4 @@ class Sample:
             rows,
             X=self.X.take(rows),
             instruments=self.instruments and self.instruments.take(rows),
-            cells=tuple(codes[rows] for codes in self.cells),
         )

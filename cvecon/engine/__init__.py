@@ -1,1 +1,1 @@
-"""Runs an estimator over splits and scores it."""
+"""Fits a model on every training fold, and returns its predictions as plain data."""

@@ -1,124 +1,154 @@
 """Predicts each row out of fold, from the largest model that its training fold identifies."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import numpy as np
 
 from cvecon.arrays import Array
-from cvecon.engine.model import Model
-from cvecon.engine.problem import Problem
+from cvecon.engine.task import Task
 from cvecon.engine.unseen import Terms, by_empty_cells, by_trial, undetermined
+from cvecon.engine.variant import Variant
 from cvecon.errors import FitError, listing
-from cvecon.estimators.base import FoldPredictions
 from cvecon.splits.splits import Splits
+
+ALWAYS_KEEP_FOLDS = 20
+NEVER_KEEP_FOLDS = 100
+KEEP_CELLS = 10_000_000
 
 
 @dataclass(frozen=True, eq=False)
 class Part:
     """The rows that one set of terms predicts."""
 
-    model: Model
+    variant: Variant
     rows: Array
-    coefs: Array | None  # by fold, for a linear predictor
+    coefs: Array | None  # (folds, columns), if the prediction is X @ coef
+
+
+@dataclass(frozen=True, eq=False)
+class Pass:
+    """One repeat's predictions. Apart from `point`, they are of what the loss reads."""
+
+    splits: Splits
+    point: Array  # (rows,)
+    held_out: Array  # (rows,)
+    by_fold: Array | None  # (folds, rows): every fold's prediction of every row
+    parts: list[Part]
+    fallbacks: dict[str, Array]  # a (rows,) mask for each rule that stood in for the usual one
+    merged: bool = False  # `by_fold` is of ten merged folds, which stand in for very many
 
 
 @dataclass(frozen=True, eq=False)
 class CrossFit:
-    held_out: Array
-    by_fold: Array | None  # every fold's prediction of every row
-    parts: list[Part]
+    main: Variant  # with all of the formula's terms
+    scored: Array  # (rows,) mask
+    passes: list[Pass]
+
+    @property
+    def reduced(self) -> list[Part]:
+        return [
+            part for each in self.passes for part in each.parts if part.variant is not self.main
+        ]
 
 
-class Models:
-    """The full model and its reductions, each fitted on all rows at most once."""
+def cross_fit(task: Task, splits: list[Splits], main: Variant | None = None) -> CrossFit:
+    """`main` saves fitting all rows again, where an earlier run of this task has done so."""
+    stand_ins = [_stand_in(task, each) for each in splits]
+    main = main or Variant(task, first_splits=stand_ins[0] or splits[0])
+    with_terms, scored, passes = (
+        cache(partial(Variant, task)),
+        task.scored(main.sample, splits[0]),
+        [],
+    )
+    for own, stand_in in zip(splits, stand_ins, strict=True):
+        found = _predict(main, with_terms, own, scored, stand_in is own, task.unseen == "raise")
+        if stand_in is not None and stand_in is not own:
+            by_fold = _predict(main, with_terms, stand_in, scored, True, False).by_fold
+            found = replace(found, by_fold=by_fold, merged=True)
+        passes.append(found)
+    return CrossFit(main, scored, passes)
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self.main = problem, Model(problem)
-        self._reduced: dict[Terms, Model] = {}
 
-    def with_terms(self, terms: Terms) -> Model:
-        if terms not in self._reduced:
-            self._reduced[terms] = Model(self.problem, terms)
-        return self._reduced[terms]
+def held_out_only(main: Variant, splits: Splits) -> CrossFit:
+    """Each row's own prediction, without what a standard error needs."""
+    scored, with_terms = main.task.scored(main.sample, splits), cache(partial(Variant, main.task))
+    return CrossFit(main, scored, [_predict(main, with_terms, splits, scored, False, False)])
 
-    def dropped(self, model: Model) -> list[str]:
-        kept = set(model.design.regressors.hierarchy)
-        return [":".join(t) for t in self.main.design.regressors.hierarchy if t not in kept]
 
-    def scored(self, splits: Splits) -> Array:
-        scored = splits.fold_of_row >= 0
-        for allowed in (
-            self.problem.estimator.scorable(self.main.sample, splits),
-            self.problem.only,
-        ):
-            scored = scored if allowed is None else scored & allowed
-        return scored
+def _stand_in(task: Task, splits: Splits) -> Splits | None:
+    """The folds that predict every row: these, or ten merged ones, or none for rolling origin."""
+    folds, plan = len(splits), task.plan
+    if splits.forward_only:
+        return None
+    fits = folds <= NEVER_KEEP_FOLDS and folds * len(splits.order) <= KEEP_CELLS
+    own = folds <= ALWAYS_KEEP_FOLDS or (fits and splits.complementary and plan.k != "loo")
+    return splits if own and plan.scheme != "hblock" else splits.coarse(task.serial, plan.seed)
 
-    def cross_fit(self, splits: Splits, scored: Array, everywhere: bool, strict: bool) -> CrossFit:
-        """With `strict`, a row that needs a reduced model is an error."""
-        waiting = by_empty_cells(self.main.design.regressors, splits, scored)
-        strict = strict or self.problem.estimator.fixed_columns
-        plain = scored.copy()
-        for rows in waiting.values():
-            plain[rows] = False
-        model, rows = self.main, np.flatnonzero(plain)
-        values, parts, complete = None, [], True
-        while True:
-            if len(rows) and not (strict and waiting):
-                found = model.predict_folds(splits, everywhere, rows)
-                if np.isnan(found.values.sum()):
-                    complete = False
-                    rows = self._pass_on(model, splits, found, everywhere, rows, waiting)
-                parts.append(Part(model, rows, None if everywhere else found.coefs))
-                if values is None:
-                    values = found.values
-                else:
-                    where = (slice(None), rows) if everywhere else rows
-                    values[where] = found.values[where]
-            if not waiting:
-                break
+
+def _predict(
+    main: Variant,
+    with_terms: Callable[[Terms], Variant],
+    splits: Splits,
+    scored: Array,
+    everywhere: bool,
+    strict: bool,
+) -> Pass:
+    """With `strict`, a row that its training fold does not identify is an error."""
+    waiting = by_empty_cells(main.design.regressors, splits, scored)
+    plain = scored.copy()
+    for rows in waiting.values():
+        plain[rows] = False
+    variant, rows, whole, parts = main, np.flatnonzero(plain), None, []
+    fallbacks: dict[str, Array] = {}
+    while True:
+        if waiting and (strict or not main.task.model.drops_terms):
             terms = max(waiting, key=len)
-            if strict:
-                raise self._refusal(splits, terms, waiting[terms])
-            model, rows = self.with_terms(terms), waiting.pop(terms)
-        assert values is not None
-        parts = [part for part in parts if len(part.rows)]
-        if not everywhere:
-            return CrossFit(values, None, parts)
-        held_out = values[splits.fold_of_row, np.arange(len(scored))]
-        if not complete:  # a level can separate the outcome in another row's fold
-            for predicted in values:
-                gaps = undetermined(predicted)
-                predicted[gaps] = held_out[gaps]
-        return CrossFit(held_out, values, parts)
-
-    def _pass_on(
-        self,
-        model: Model,
-        splits: Splits,
-        found: FoldPredictions,
-        everywhere: bool,
-        rows: Array,
-        waiting: dict[Terms, Array],
-    ) -> Array:
-        """Queue the rows that `model` could not predict, and return the others."""
-        folds = splits.fold_of_row[rows]
-        lost = undetermined(found.values[folds, rows] if everywhere else found.values[rows])
-        for fold in np.unique(folds[lost]):
-            members = rows[lost & (folds == fold)]
-            for terms, group in by_trial(model, self.with_terms, splits, int(fold), members):
-                waiting[terms] = np.union1d(waiting.get(terms, group), group)
-        return rows[~lost]
-
-    def _refusal(self, splits: Splits, terms: Terms, rows: Array) -> FitError:
-        fold = splits.name(splits.fold_of_row[rows[0]])
-        return FitError(
-            f"The training rows of fold {fold} cannot identify "
-            f"{listing(self.dropped(self.with_terms(terms)))} for row "
-            f"{self.main.design.index[rows[0]]}: a level is unseen or separates the outcome. "
-            + (
-                "Merge rare levels."
-                if self.problem.estimator.fixed_columns
-                else "Merge rare levels, or use unseen='reduce'."
-            )
+            raise _refusal(with_terms(terms), splits, waiting[terms])
+        if len(rows):
+            found = variant.predict_folds(splits, everywhere, rows)
+            if np.isnan(found.values.sum()):
+                lost = undetermined(splits.held_out(found.values) if everywhere else found.values)
+                for terms, group in by_trial(variant, with_terms, splits, rows[lost[rows]]):
+                    waiting[terms] = np.union1d(waiting.get(terms, group), group)
+                rows = rows[~lost[rows]]
+            if whole is None:
+                whole = found
+            else:
+                where = (slice(None), rows) if everywhere else rows
+                whole.values[where], whole.point[rows] = found.values[where], found.point[rows]
+            for rule, used in found.fallbacks.items():
+                fallbacks.setdefault(rule, np.zeros(len(scored), bool))[rows] = used[rows]
+            parts += [Part(variant, rows, None if everywhere else found.coefs)] if len(rows) else []
+            rows = rows[:0]
+        elif waiting:
+            terms = max(waiting, key=len)
+            variant, rows = with_terms(terms), waiting.pop(terms)
+        else:
+            break
+    assert whole is not None
+    fallbacks = {rule: used for rule, used in fallbacks.items() if used.any()}
+    if strict and fallbacks:
+        rule, used = next(iter(fallbacks.items()))
+        labels = listing(main.design.index[used])
+        raise FitError(
+            f"Some rows are not identified in training, and unseen='raise'. {rule}: {labels}."
         )
+    if not everywhere:
+        return Pass(splits, whole.point, whole.values, None, parts, fallbacks)
+    held_out = splits.held_out(whole.values)
+    if np.isnan(whole.values.sum()):  # a row can be unidentified in another row's fold
+        for predicted in whole.values:
+            gaps = undetermined(predicted)
+            predicted[gaps] = held_out[gaps]
+    return Pass(splits, whole.point, held_out, whole.values, parts, fallbacks)
+
+
+def _refusal(reduced: Variant, splits: Splits, rows: Array) -> FitError:
+    fold = splits.name(splits.fold_of_row[rows[0]])
+    remedy = ", or use unseen='reduce'" if reduced.task.model.drops_terms else ""
+    return FitError(
+        f"The training rows of fold {fold} cannot identify {listing(reduced.dropped_terms())} for "
+        f"row {reduced.design.index[rows[0]]}: a level is unseen. Merge rare levels{remedy}."
+    )

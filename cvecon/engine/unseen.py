@@ -11,7 +11,7 @@ import numpy as np
 from cvecon.arrays import Array
 from cvecon.design.formula import Term
 from cvecon.design.regressors import Regressors
-from cvecon.engine.model import Model
+from cvecon.engine.variant import Variant
 from cvecon.errors import FitError
 from cvecon.splits.splits import Splits
 
@@ -44,9 +44,16 @@ def by_empty_cells(regressors: Regressors, splits: Splits, scored: Array) -> dic
 
 
 def by_trial(
-    model: Model, model_with: Callable[[Terms], Model], splits: Splits, fold: int, rows: Array
+    model: Variant, model_with: Callable[[Terms], Variant], splits: Splits, rows: Array
 ) -> Iterator[tuple[Terms, Array]]:
     """For rows predicted as NaN: add the suspect terms back while a row stays identified."""
+    for fold in np.unique(splits.fold_of_row[rows]).tolist():
+        yield from _in_fold(model, model_with, splits, fold, rows[splits.fold_of_row[rows] == fold])
+
+
+def _in_fold(
+    model: Variant, model_with: Callable[[Terms], Variant], splits: Splits, fold: int, rows: Array
+) -> Iterator[tuple[Terms, Array]]:
     regressors = model.design.regressors
     terms = regressors.hierarchy
     suspects = _suspects(model_with(terms), splits, fold)
@@ -61,7 +68,7 @@ def by_trial(
         for chosen, members in branches:
             trial = model_with(closed(chosen | {term}))
             fit, sample = trial.fit_fold(splits, fold)
-            lost = undetermined(trial.estimator.predict_rows(fit, sample, members))
+            lost = undetermined(trial.predict(fit, sample, members)[1])
             grown += [(chosen | {term}, members[~lost]), (chosen, members[lost])]
         branches = [branch for branch in grown if len(branch[1])]
     for chosen, members in branches:
@@ -70,18 +77,19 @@ def by_trial(
         yield closed(chosen), members
 
 
-def _suspects(model: Model, splits: Splits, fold: int) -> list[Term]:
+def _suspects(model: Variant, splits: Splits, fold: int) -> list[Term]:
     fit, sample = model.fit_fold(splits, fold)
-    if getattr(fit, "span", None) is None:
+    if (columns := fit.undetermined_columns()) is None:
         return []
-    names = set(np.array(sample.names)[fit.span.involved()])
+    names = set(np.array(sample.names)[columns])
     coded = model.design.regressors.coded
     terms = model.design.regressors.terms
     return [term for term in terms if term and names & set(coded.names[coded.columns[term]])]
 
 
-def _no_prediction(model: Model, splits: Splits, fold: int, rows: Array) -> FitError:
+def _no_prediction(model: Variant, splits: Splits, fold: int, rows: Array) -> FitError:
     return FitError(
         f"The fit for fold {splits.name(fold)} predicts NaN for row {model.design.index[rows[0]]}, "
-        "and leaving out terms does not help. Check that the model is defined for that row."
+        "and leaving out terms does not help. Check that the model is defined for that row. A "
+        "likelihood that cannot predict needs predict=, or loss='log'."
     )

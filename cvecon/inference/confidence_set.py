@@ -3,7 +3,7 @@
 import numpy as np
 
 from cvecon.arrays import Array
-from cvecon.inference.evaluation import ROUNDING, Evaluation
+from cvecon.inference.evaluation import ROUNDING, Evaluation, jackknife
 from cvecon.inference.subsampling import Subsamples
 
 DRAWS = 20_000
@@ -42,10 +42,12 @@ def refined_pvalues(evaluations: list[Evaluation], seed: int) -> Array:
     best = evaluations[int(errors.argmin())]
     columns = np.array([each.column - best.column for each in evaluations])
     covariance = best.dependence.covariance(columns)
-    for repeat, block in enumerate(best.second_order):
-        for fold, scores in enumerate(block):
-            others = np.array([each.second_order[repeat][fold] - scores for each in evaluations])
-            covariance += others @ others.T
+    folds = [
+        [a.minus(b) for a, b in zip(each.folds, best.folds, strict=True)] for each in evaluations
+    ]
+    covariance += jackknife(
+        folds, [each.loss - best.loss for each in evaluations], best.share, best.dependence
+    )[1]
     own = covariance.diagonal()[:, None] + covariance.diagonal()
     variance = own - 2 * covariance
     same = variance <= 1e-13 * own + (ROUNDING * best.error) ** 2

@@ -1,25 +1,49 @@
-"""What every model reduces to: a loss column, an influence column and second-order scores."""
+"""What every model reduces to: a loss column, an estimation column and each fold's losses."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from cvecon.arrays import Array, group_sums
+from cvecon.arrays import Array, chunks
 from cvecon.inference.variance import Dependence
 
 ROUNDING = 1e-9  # relative differences below this are the solvers' tolerance
 
 
 @dataclass(frozen=True, eq=False)
+class FoldLosses:
+    """Every fold's loss on every row, worked out a few folds at a time to save memory."""
+
+    count: int
+    of: Callable[[slice], Array]  # gives (folds, rows)
+
+    def minus(self, other: FoldLosses) -> FoldLosses:
+        return FoldLosses(self.count, lambda folds: self.of(folds) - other.of(folds))
+
+
+@dataclass(frozen=True, eq=False)
+class InSample:
+    """The columns of Li's variance, both (rows,)."""
+
+    loss: Array  # of the full-sample fit
+    estimation: Array  # each row's effect on the losses of the other rows or groups
+
+
+@dataclass(frozen=True, eq=False)
 class Evaluation:
+    """The arrays are (rows,)."""
+
     loss: Array  # out of fold; zero where a row is not scored
-    influence: Array
+    influence: Array  # on the mean loss, through the parameters, times the number of rows
+    estimation: Array  # the part of the estimate's error that this influence makes
     share: Array  # each row's weight in the mean loss; they sum to one
-    reach: Array | float  # each row's weight in the estimation error
     correction: float | None  # Burman's, where it applies
-    second_order: list[Array]  # one block of scores for each repeat
     dependence: Dependence
+    folds: list[FoldLosses]  # one for each repeat
+    known_second_order: float | None
+    in_sample: Callable[[], InSample]
 
     @cached_property
     def error(self) -> float:
@@ -37,7 +61,7 @@ class Evaluation:
 
     @cached_property
     def column(self) -> Array:
-        return self.centred(self.loss) + self.reach * self.influence
+        return self.centred(self.loss) + self.estimation
 
     @cached_property
     def first_order_variance(self) -> float:
@@ -45,7 +69,9 @@ class Evaluation:
 
     @cached_property
     def second_order_variance(self) -> float:
-        return float(sum(np.vdot(block, block) for block in self.second_order))
+        if self.known_second_order is not None:
+            return self.known_second_order
+        return float(jackknife([self.folds], [self.loss], self.share, self.dependence)[1][0, 0])
 
     @property
     def bse(self) -> float:
@@ -58,47 +84,96 @@ class Evaluation:
     def minus(self, other: Evaluation) -> Evaluation:
         """The paired difference. Burman's correction applies to both models or to neither."""
         loss, correction = self.loss - other.loss, None
-        if self.correction is not None and other.correction is not None:
-            correction = self.correction - other.correction
         if self.share @ np.abs(loss) <= ROUNDING * (self.share @ np.abs(self.loss)):
             zero = np.zeros(len(loss))  # the same predictions, by another route
-            return replace(self, loss=zero, influence=zero, correction=0.0, second_order=[])
-        return replace(
-            self,
-            loss=loss,
-            influence=self.influence - other.influence,
-            correction=correction,
-            second_order=[
-                a - b for a, b in zip(self.second_order, other.second_order, strict=True)
-            ],
+            nothing = InSample(zero, zero)
+            return Evaluation(
+                zero, zero, zero, self.share, 0.0, self.dependence, [], 0.0, lambda: nothing
+            )
+        if self.correction is not None and other.correction is not None:
+            correction = self.correction - other.correction
+
+        def in_sample() -> InSample:
+            first, second = self.in_sample(), other.in_sample()
+            return InSample(first.loss - second.loss, first.estimation - second.estimation)
+
+        return Evaluation(
+            loss,
+            self.influence - other.influence,
+            self.estimation - other.estimation,
+            self.share,
+            correction,
+            self.dependence,
+            [a.minus(b) for a, b in zip(self.folds, other.folds, strict=True)],
+            None,
+            in_sample,
         )
 
+    def moved(self, places: Array, dependence: Dependence) -> Evaluation:
+        """The same rolling evaluation, with each row at its place among those of `dependence`."""
 
-@dataclass(frozen=True, eq=False)
-class InSample:
-    loss: Array  # of the full-sample fit
-    own_influence: Array  # by unit: its influence on its own loss
+        def move(column: Array) -> Array:
+            return np.bincount(places, column, len(dependence.units))
 
-    def minus(self, other: InSample) -> InSample:
-        return InSample(self.loss - other.loss, self.own_influence - other.own_influence)
+        def in_sample() -> InSample:
+            own = self.in_sample()
+            return InSample(move(own.loss), move(own.estimation))
+
+        columns = {
+            name: move(getattr(self, name)) for name in ("loss", "influence", "estimation", "share")
+        }
+        return replace(self, **columns, dependence=dependence, in_sample=in_sample)  # type: ignore[arg-type]
 
 
-def li_covariance(evaluation: Evaluation, in_sample: InSample) -> Array:
-    """Covariance of the loss and estimation parts of the error, by Li's Theorem 3.2.
+def jackknife(
+    models: Sequence[list[FoldLosses]],
+    held_out: Sequence[Array],
+    share: Array,
+    dependence: Dependence,
+) -> tuple[list[Array], Array]:
+    """How the losses move from one training fold to the next.
 
-    The sum over i != j is the whole sum less the unit's own term, so no double sum is formed.
+    Parameters
+    ----------
+    models : for each model, the losses of each repeat
+    held_out : for each model, its (rows,) losses, about which the folds' keep their digits
+    share : (rows,) weights of the mean loss
+
+    Returns
+    -------
+    For each repeat, the first model's (folds,) mean losses on all rows; and the (models, models)
+    second-order covariance, V2.
     """
-    dependence = evaluation.dependence
-    units, count = dependence.units, len(in_sample.own_influence)
-    own = (in_sample.own_influence / np.bincount(units))[units]
-    others = 1 - group_sums(units, evaluation.share, count)[units]
-    estimation = evaluation.reach * (evaluation.influence - own) / others
-    columns = np.array([evaluation.centred(in_sample.loss), estimation - estimation.mean()])
+    covariance, means = np.zeros((len(models), len(models))), []
+    for repeat in zip(*models, strict=True):
+        count, own = repeat[0].count, np.zeros(covariance.shape)
+        fold_means, total = np.empty(count), np.zeros(1)
+        for run in chunks(count, len(share) * len(models)):
+            losses = np.array([each.of(run) for each in repeat])
+            fold_means[run] = losses[0] @ share
+            losses -= np.array(held_out)[:, None]
+            losses -= (losses @ share)[..., None]
+            losses *= share
+            scores = dependence.scores(losses.reshape(-1, len(share))).reshape(
+                *losses.shape[:2], -1
+            )
+            own += scores.reshape(len(models), -1) @ scores.reshape(len(models), -1).T
+            total = total + scores.sum(axis=1)
+        covariance += (own - total @ total.T / count) * (count - 1) / count / len(models[0])
+        means.append(fold_means)
+    np.fill_diagonal(covariance, covariance.diagonal().clip(0))
+    return means, covariance
+
+
+def li_covariance(evaluation: Evaluation) -> Array:
+    """Covariance of the loss and estimation parts of the error, by Li's Theorem 3.2."""
+    own, dependence = evaluation.in_sample(), evaluation.dependence
+    columns = np.array([evaluation.centred(own.loss), own.estimation - own.estimation.mean()])
     return dependence.covariance(columns) * dependence.plug_in
 
 
-def li_std_error(evaluation: Evaluation, in_sample: InSample) -> float:
-    return float(np.sqrt(max(li_covariance(evaluation, in_sample).sum(), 0)))
+def li_std_error(evaluation: Evaluation) -> float:
+    return float(np.sqrt(max(li_covariance(evaluation).sum(), 0)))
 
 
 def wald_std_error(evaluation: Evaluation) -> float:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from cvecon.arrays import Array
-from cvecon.inference.evaluation import Evaluation
+from cvecon.inference.evaluation import ROUNDING, Evaluation
 
 Interval = tuple[float, float]
 
@@ -31,12 +31,21 @@ def wilson(rate: float, std_error: float, df: float, alpha: float) -> Interval:
     return (rate + pull / 2 - half) / (1 + pull), (rate + pull / 2 + half) / (1 + pull)
 
 
+def _after_no_errors(evaluation: Evaluation, rate: float, alpha: float) -> Interval:
+    """Wilson's interval for a rate of 0 or 1, with each row or group as one trial."""
+    trials = 1 / np.square(np.bincount(evaluation.dependence.units, evaluation.share)).sum()
+    room = float(1 / (1 + trials / critical_value(np.inf, alpha) ** 2))
+    return (0.0, room) if rate < 0.5 else (1 - room, 1.0)
+
+
 def refined(evaluation: Evaluation, kind: str, alpha: float) -> Interval:
     """`kind` is "signed", "positive" or "rate", for the values that the loss can take."""
     centre, std_error = evaluation.adjusted, evaluation.bse
     upper = 1 if kind == "rate" else np.inf
     if kind != "signed" and not 0 < centre < upper:
         centre = evaluation.error  # the correction overshot the range of the loss
+    if kind == "rate" and not ROUNDING < centre < 1 - ROUNDING:
+        return _after_no_errors(evaluation, centre, alpha)
     if kind == "signed" or std_error == 0:
         return symmetric(centre, std_error, evaluation.df, alpha)
     if not 0 < centre < upper:

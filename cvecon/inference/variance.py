@@ -5,16 +5,16 @@ A column holds each row's contribution to an estimate's error, so it sums to abo
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
-from scipy.special import factorial
+from scipy import fft
 
 from cvecon.arrays import Array, group_sums
 
 
 class Dependence(ABC):
     label: str
+    serial = False  # whether the rows are one time series
 
     @property
     @abstractmethod
@@ -109,6 +109,7 @@ class Serial(Dependence):
     count: int
     first: int = 0
     horizon: int = 1  # overlapping forecasts are dependent without any common shock
+    serial = True
 
     @property
     def label(self) -> str:  # type: ignore[override]
@@ -120,7 +121,9 @@ class Serial(Dependence):
 
     def scores(self, columns: Array) -> Array:
         stretches = (columns[..., : self.first], columns[..., self.first :])
-        return np.concatenate([_cosines(s) for s in stretches if s.shape[-1] > 1], axis=-1)
+        return np.concatenate(
+            [cosines(s, cosine_count(s.shape[-1])) for s in stretches if s.shape[-1] > 1], axis=-1
+        )
 
     def df(self, column: Array) -> float:
         return cosine_count(self.count - self.first)
@@ -138,28 +141,20 @@ def cosine_count(count: int) -> int:
     return min(count - 1, int(1.5 * np.cbrt(count)))
 
 
-def _cosines(columns: Array) -> Array:
-    powers, weights = _cosine_basis(columns.shape[-1])
-    whole = columns.shape[-1] // len(powers) * len(powers)
-    blocks = columns[..., :whole].reshape(*columns.shape[:-1], -1, len(powers)) @ powers
-    rest = columns[..., whole:] @ powers[: columns.shape[-1] - whole]
-    return np.concatenate([blocks.reshape(*columns.shape[:-1], -1), rest], axis=-1) @ weights
-
-
-@lru_cache(maxsize=4)
-def _cosine_basis(count: int) -> tuple[Array, Array]:
-    """The slow cosines, as a Taylor series within each short block that is exact to rounding.
-
-    A fast transform would find all n of them, and slowly when n has a large prime factor.
-    """
-    terms, order = cosine_count(count), np.arange(16)
-    length = max(count // (2 * terms), 1)
-    frequency = np.pi * np.arange(1, terms + 1) / count
-    powers = ((np.arange(length) + 0.5) / length - 0.5)[:, None] ** order
-    centres = length * (np.arange(count // length + 1) + 0.5)
-    turns = np.exp(1j * np.outer(centres, frequency))[:, None]
-    series = (1j * frequency * length) ** order[:, None] / factorial(order)[:, None]
-    return powers, (turns * series).real.reshape(-1, terms) * np.sqrt(2 / terms)
+def cosines(columns: Array, count: int) -> Array:
+    """The slowest `count` cosine coefficients of the last axis, scaled so that their squares sum
+    to the variance of its sum."""
+    length = columns.shape[-1]
+    # A long series is first summed in short runs, which slow cosines cannot tell from its rows.
+    runs = max(4096, fft.next_fast_len(16 * count, real=True))
+    if length > runs:
+        columns = np.add.reduceat(columns, np.arange(runs) * length // runs, axis=-1)
+        columns -= (
+            columns.sum(axis=-1, keepdims=True)
+            * np.diff(np.arange(runs + 1) * length // runs)
+            / length
+        )
+    return fft.dct(columns, axis=-1)[..., 1 : count + 1] / np.sqrt(2 * count)
 
 
 class TwoWay(Dependence):

@@ -49,7 +49,9 @@ class Summary:
         widths[1:] = [each + spare for each in widths[1:]]
         first = width - sum(widths[1:])
         header, *body = (
-            (row[0].ljust(first) + "".join(map(str.rjust, row[1:], widths[1:]))).rstrip()
+            (
+                row[0].ljust(first) + "".join(map(str.rjust, row[1:], widths[1:], strict=True))
+            ).rstrip()
             for row in grid
         )
         rule = "=" * width

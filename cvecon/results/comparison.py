@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cvecon.engine.align import align
 from cvecon.errors import check_choice, check_fraction, suggestion
 from cvecon.inference.confidence_set import refined_pvalues, subsampling_pvalues
 from cvecon.inference.pair_tests import adjust_pvalues
@@ -19,6 +18,7 @@ from cvecon.report.summary import Summary
 from cvecon.results import describe
 from cvecon.results.cv import CVResults
 from cvecon.results.pair import METHODS, PairComparison, check_settings, compare_pair, subsample
+from cvecon.studies.align import Aligned, align
 
 SET_ALPHA = 0.1
 
@@ -45,10 +45,10 @@ class ModelComparison:
                 f"baseline={baseline!r} is not one of the models.{suggestion(baseline, results)} "
                 f"They are {', '.join(map(repr, results))}."
             )
-        runs, self._notes = align({repr(name): each._run for name, each in results.items()})
+        self._aligned = align({repr(name): each._run for name, each in results.items()})
         self.results = {
             name: each if run is each._run else CVResults(run)
-            for (name, each), run in zip(results.items(), runs, strict=True)
+            for (name, each), run in zip(results.items(), self._aligned.runs, strict=True)
         }
         self._baseline, self._whiteness = baseline, whiteness
         self._ranked = sorted(self.results, key=lambda name: self.results[name].cv_error)
@@ -81,7 +81,9 @@ class ModelComparison:
         pairs, rows = list(combinations(names, 2)), []
         for first, second in combinations(range(len(runs)), 2):
             own = drawn and replace(drawn, errors=drawn.errors[..., [first, second]])
-            rows.append(compare_pair(runs[first], runs[second], method, drawn=own).to_frame())
+            rows.append(
+                compare_pair(self._aligned.only(first, second), method, drawn=own).to_frame()
+            )
         frame = pd.concat(rows, ignore_index=True)
         frame.insert(0, "first", [pair[0] for pair in pairs])
         frame.insert(1, "second", [pair[1] for pair in pairs])
@@ -151,7 +153,7 @@ class ModelComparison:
             [self.results[n] for n in names],
             [self._pair(n, self._reference) for n in names],
         )
-        label = f"Expected {results[0]._run.problem.loss.name} loss, with {1 - alpha:.0%} interval"
+        label = f"Expected {results[0]._run.task.loss.name} loss, with {1 - alpha:.0%} interval"
         plots.intervals(
             axes["errors"],
             names,
@@ -176,19 +178,20 @@ class ModelComparison:
     def _reference(self) -> Any:
         return self.best if self._baseline is None else self._baseline
 
+    def _only(self, *names: Any) -> Aligned:
+        return self._aligned.only(*map(list(self.results).index, names))
+
     def _pair(self, first: Any, second: Any) -> PairComparison:
         if (first, second) not in self._pairs:
-            self._pairs[first, second] = compare_pair(
-                self.results[first]._run, self.results[second]._run
-            )
+            self._pairs[first, second] = compare_pair(self._only(first, second))
         return self._pairs[first, second]
 
     @cached_property
     def _set_pvalues(self) -> Any:
-        return self._seeded(self.results[self.best]._run.problem.plan.seed)
+        return self._seeded(self.results[self.best]._run.task.plan.seed)
 
     def _seeded(self, seed: int) -> Any:
-        return refined_pvalues([self.results[name]._run.evaluation for name in self._ranked], seed)
+        return refined_pvalues(self._only(*self._ranked).evaluations, seed)
 
     @cached_property
     def _table(self) -> pd.DataFrame:
@@ -242,6 +245,5 @@ class ModelComparison:
             )
         if self._whiteness:
             notes.append("White p is the robust test of serially uncorrelated residuals.")
-        for name, each in self.results.items():
-            notes += [f"{name}: {note}" for note in describe.cautions(each._run)]
-        return notes + self._notes
+        notes += describe.caveats_of({name: each._run for name, each in self.results.items()})
+        return notes + self._aligned.notes

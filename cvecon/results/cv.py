@@ -7,18 +7,20 @@ import numpy as np
 import pandas as pd
 
 from cvecon.arrays import Array
-from cvecon.engine.align import align
-from cvecon.engine.run import Run
+from cvecon.engine.task import Task
 from cvecon.errors import check_choice, check_fraction
 from cvecon.inference import intervals
 from cvecon.inference.evaluation import li_covariance, li_std_error, wald_std_error
-from cvecon.losses import Equations
+from cvecon.metrics.losses import Custom, Equations
 from cvecon.report import plots
 from cvecon.report.cells import Cell, Table
 from cvecon.report.summary import Summary
 from cvecon.results import describe
 from cvecon.results.diagnostics import TSDiagnostics, diagnose
 from cvecon.results.pair import PairComparison, compare_pair
+from cvecon.studies.align import align
+from cvecon.studies.benchmark import r_squared
+from cvecon.studies.run import Run
 
 METHODS = {
     "refined": (
@@ -58,13 +60,14 @@ class CVResults:
     @property
     def nobs(self) -> int:
         """The number of scored rows."""
-        return int(self._run.scorer.scored.sum())
+        return int(self._run.scored.sum())
 
     def std_error(self, method: str = "refined") -> float:
         """The standard error by `"refined"`, `"li"` (Theorem 3.2) or `"wald"`."""
         evaluation = self._run.evaluation
         if check_choice("method", method, METHODS) == "li":
-            return li_std_error(evaluation, self._run.li_terms())
+            self._run.check_li_applies()
+            return li_std_error(evaluation)
         return evaluation.bse if method == "refined" else wald_std_error(evaluation)
 
     def conf_int(self, alpha: float = 0.05, method: str = "refined") -> tuple[float, float]:
@@ -81,7 +84,7 @@ class CVResults:
         Li's variance is `loss + estimation + 2 * covariance`.
         """
         evaluation = self._run.evaluation
-        parts = li_covariance(evaluation, self._run.in_sample)
+        parts = li_covariance(evaluation)
         values = [parts[0, 0], parts[1, 1], parts[0, 1], evaluation.second_order_variance]
         return self.nobs * pd.Series(values, ["loss", "estimation", "covariance", "second_order"])
 
@@ -92,8 +95,8 @@ class CVResults:
         `influence` is the row's first-order effect on the mean loss through the estimated
         parameters, times the number of rows. With `repeats`, `fold` is the first repeat's.
         """
-        run, design = self._run, self._run.problem.design
-        rows = np.flatnonzero(run.scorer.scored)
+        run, design = self._run, self._run.task.design
+        rows = np.flatnonzero(run.scored)
         rows = rows[np.argsort(design.position[rows])]
         columns = {
             "fold": np.asarray(run.splits[0].name(run.splits[0].fold_of_row[rows].astype(int))),
@@ -108,32 +111,29 @@ class CVResults:
         """The statsmodels or linearmodels result on all rows, or the fitted learner."""
         if self._given_fit is not None:
             return self._given_fit
-        model = self._run.models.main
-        from cvecon.estimators.library import predicting_frames
-
-        result = model.estimator.result(model.fit, model.design)
-        return predicting_frames(result, model.design) if hasattr(result, "model") else result
+        main = self._run.crossfit.main
+        return main.fit.result(main.design)
 
     @cached_property
     def equations(self) -> dict[str, CVResults]:
         """For `cv_var`, each equation's own result, by its outcome's name."""
-        problem = self._run.problem
-        if not (isinstance(problem.loss, Equations) and problem.loss.shares.all()):
+        task = self._run.task
+        if not (isinstance(task.loss, Equations) and task.loss.shares.all()):
             return {}
-        names = problem.design.outcomes
+        names = task.design.outcomes
         return {
-            name: CVResults(self._run.scored_by(Equations(problem.loss.loss, shares)))
+            name: CVResults(self._run.scored_by(Equations(task.loss.loss, shares)))
             for name, shares in zip(names, np.eye(len(names)), strict=True)
         }
 
     def to_frame(self, alpha: float = 0.05, method: str = "refined") -> pd.DataFrame:
         """One tidy row, to store or to concatenate."""
-        problem, (lower, upper) = self._run.problem, self.conf_int(alpha, method)
+        task, (lower, upper) = self._run.task, self.conf_int(alpha, method)
         row = {
-            "model": problem.estimator.name,
-            "formula": problem.design.formula,
-            "outcome": problem.outcome,
-            "loss": problem.loss.name,
+            "model": task.model.name,
+            "formula": task.design.formula,
+            "outcome": task.outcome,
+            "loss": task.loss.name,
             "cv_error": self.cv_error,
             "adjusted": self.adjusted,
             "bse": self.std_error(method),
@@ -143,7 +143,7 @@ class CVResults:
             "method": method,
             "nobs": self.nobs,
             "k": len(self._run.splits[0]),
-            "seed": problem.plan.seed,
+            "seed": task.plan.seed,
         }
         return pd.DataFrame([row])
 
@@ -151,20 +151,19 @@ class CVResults:
         self, alpha: float = 0.05, method: str = "refined", *, digits: int | None = None
     ) -> Summary:
         """The printable table, with `as_text()`, `as_latex()` and `as_html()`."""
-        run, problem = self._run, self._run.problem
+        run, task = self._run, self._run.task
         rows = [self._row("CV error", alpha, method)]
         rows += [each._row(f"  {name}", alpha, method) for name, each in self.equations.items()]
         notes = [describe.estimand(run), METHODS[method]]
         if method == "refined" and self.adjusted != self.cv_error:
             notes[-1] += " It is built around the adjusted error, which has Burman's correction."
-        if problem.loss.name == "squared" and problem.design.y.ndim == 1:
+        if task.loss.name == "squared" and task.design.y.ndim == 1:
             lower, upper = np.sqrt(np.maximum(self.conf_int(alpha, method), 0))
             rows.append(["RMSE", np.sqrt(self.cv_error), None, None, lower, upper])
-            benchmark = run.benchmark_losses()
-            if method == "refined" and benchmark is not None:
-                value, lower, upper = intervals.r_squared(run.evaluation, benchmark, alpha)
-                rows.append(["Out-of-sample R2", value, None, None, lower, upper])
-        facts = [("Formula", problem.design.formula), ("Model", problem.estimator.name)]
+            if method == "refined" and (found := r_squared(run, alpha)):
+                rows.append(["Out-of-sample R2", found.value, None, None, *found.interval])
+                notes.append(f"The R2 is measured against {found.benchmark}.")
+        facts = [("Formula", task.design.formula), ("Model", task.model.name)]
         facts += [*describe.shared_facts(run), ("Method", method)]
         facts.insert(5, ("Rows Dropped", f"{describe.dropped_rows(run):,}"))
         header = ["", "estimate", "adjusted", "std err", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
@@ -200,8 +199,8 @@ class CVResults:
             raise TypeError(
                 f"other must be a CVResults, not {type(other).__name__}. See cv_fitted."
             )
-        (first, second), notes = align({"The first model": self._run, "the second": other._run})
-        return compare_pair(first, second, method, alternative, notes, None, **settings)
+        aligned = align({"The first model": self._run, "the second": other._run})
+        return compare_pair(aligned, method, alternative, None, **settings)
 
     def ts_diagnostics(self, lags: int | None = None) -> TSDiagnostics:
         """Test the out-of-fold residuals for serial correlation up to `lags`, and size the bias."""
@@ -210,12 +209,12 @@ class CVResults:
     def plot(self, alpha: float = 0.05) -> Any:
         """Observed against predicted, beside the intervals, as a matplotlib figure."""
         figure, axes = plots.panels([["rows", "intervals"]], 9, 3.6)
-        problem, points = self._run.problem, self.pointwise
-        label = f"{problem.loss.name} loss"
+        task, points = self._run.task, self.pointwise
+        label = f"{task.loss.name} loss"
         if "predicted" in points and not self._many_classes and points["predicted"].notna().all():
-            rows = np.flatnonzero(self._run.scorer.scored)
+            rows = np.flatnonzero(self._run.scored)
             observed, predicted = self._observed_and_predicted(rows).values()
-            plots.observed_against_predicted(axes["rows"], observed, predicted, problem.outcome)
+            plots.observed_against_predicted(axes["rows"], observed, predicted, task.outcome)
         else:
             plots.loss_histogram(axes["rows"], points["loss"].to_numpy(), f"Out-of-fold {label}")
         shown = {
@@ -234,7 +233,7 @@ class CVResults:
 
     def __repr__(self) -> str:
         return (
-            f"CVResults({self._run.problem.estimator.name}: cv_error={self.cv_error:.6g}, "
+            f"CVResults({self._run.task.model.name}: cv_error={self.cv_error:.6g}, "
             f"bse={self.bse:.4g}, nobs={self.nobs})"
         )
 
@@ -249,16 +248,16 @@ class CVResults:
 
     @property
     def __maketables_depvar__(self) -> str:
-        return self._run.problem.outcome
+        return self._run.task.outcome
 
     def __maketables_stat__(self, key: str) -> Any:
-        problem = self._run.problem
-        stats = {"N": self.nobs, "folds": len(self._run.splits[0]), "loss": problem.loss.name}
+        task = self._run.task
+        stats = {"N": self.nobs, "folds": len(self._run.splits[0]), "loss": task.loss.name}
         return {
             **stats,
             "cv_error": self.cv_error,
             "cv_se": self.bse,
-            "se_type": self._run.dependence.label,
+            "se_type": self._run.evaluation.dependence.label,
         }.get(key)
 
     @property
@@ -271,32 +270,40 @@ class CVResults:
 
     @property
     def _many_classes(self) -> bool:
-        return len(self._run.problem.design.classes or ()) > 2
+        return len(self._run.task.design.classes or ()) > 2
 
     @cached_property
     def _loss_range(self) -> str:
         loss = self._run.evaluation.loss
-        if self._run.problem.loss.signed or loss.min() < 0:
+        if self._run.task.loss.signed or loss.min() < 0:
             return "signed"
-        counts_errors = self._run.problem.loss.name == "zero_one"
-        return "rate" if counts_errors or ((loss == 0) | (loss == 1)).all() else "positive"
+        task = self._run.task
+        if ((loss == 0) | (loss == 1)).all() and (loss.any() or _counts_errors(task)):
+            return "rate"
+        return "rate" if task.loss.name == "zero_one" else "positive"
 
     def _row(self, label: str, alpha: float, method: str) -> list[Cell]:
         interval = self.conf_int(alpha, method)
         return [label, self.cv_error, self.adjusted, self.std_error(method), *interval]
 
     def _observed_and_predicted(self, rows: Array) -> dict[str, Array]:
-        problem = self._run.problem
-        observed, predicted = problem.design.y[rows], self._run.predicted[rows]
-        if isinstance(problem.loss, Equations):
-            used = problem.loss.used
-            suffixes = [f"_{problem.design.outcomes[j]}" * (len(used) > 1) for j in used]
+        task = self._run.task
+        observed, predicted = task.design.y[rows], self._run.predicted[rows]
+        if isinstance(task.loss, Equations):
+            used = task.loss.used
+            suffixes = [f"_{task.design.outcomes[j]}" * (len(used) > 1) for j in used]
             return {
                 name + suffix: values[:, j]
                 for name, values in (("observed", observed), ("predicted", predicted))
                 for j, suffix in zip(used, suffixes, strict=True)
             }
         if self._many_classes:
-            classes = np.array(problem.design.classes)
+            classes = np.array(task.design.classes)
             observed, predicted = classes[observed.astype(int)], classes[predicted.argmax(axis=1)]
         return {"observed": observed, "predicted": predicted}
+
+
+def _counts_errors(task: Task) -> bool:
+    """Whether a loss that is zero in every row is a user's own count of wrong classes."""
+    classes = task.design.classes is not None or np.isin(task.design.y, (0, 1)).all()
+    return isinstance(task.loss, Custom) and bool(classes)

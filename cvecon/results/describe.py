@@ -1,30 +1,34 @@
 """The facts and notes that summaries state about a run."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
-from cvecon.engine.run import Run
 from cvecon.errors import listing
-from cvecon.losses import Equations
+from cvecon.metrics.losses import Equations
+from cvecon.models.protocols import Caveat
+from cvecon.studies.run import Run
 
 FEW_GROUPS = 20
 
 
 def shared_facts(run: Run) -> list[tuple[str, str]]:
     """What all models in a comparison have in common."""
-    problem, plan = run.problem, run.problem.plan
-    weighted = problem.loss_weights is not None
+    task, plan = run.task, run.task.plan
+    weighted = task.loss_weights is not None
     facts = [
-        ("Dep. Variable", problem.outcome),
-        ("Loss", problem.loss.name + ", weighted" * weighted),
-        ("No. Observations", f"{run.scorer.scored.sum():,}"),
-        ("Folds", plan.describe(problem.design, run.splits[0])),
+        ("Dep. Variable", task.outcome),
+        ("Loss", task.loss.name + ", weighted" * weighted),
+        ("No. Observations", f"{run.scored.sum():,}"),
+        ("Folds", plan.describe(task.design, run.splits[0])),
         ("Seed", str(plan.seed)),
-        ("Std. Error", run.dependence.label),
+        ("Std. Error", run.evaluation.dependence.label),
     ]
     if plan.horizon > 1:
         facts.append(("Horizon", str(plan.horizon)))
-    if problem.estimator.target is not None:
-        facts.append(("Target", problem.estimator.target))
+    if task.target.name is not None:
+        facts.append(("Target", task.target.name))
     return facts
 
 
@@ -38,36 +42,65 @@ def estimand(run: Run) -> str:
 
 
 def model_notes(run: Run) -> list[str]:
-    problem, design, model = run.problem, run.problem.design, run.parts[0].model
-    notes = [*problem.estimator.notes(model.fit, model.design)]
-    kept = {*model.sample.names, "Intercept"}
-    if absorbed := [name for name in model.design.sample.names if name not in kept]:
-        notes.append(f"Absorbed by the model, and left out: {listing(absorbed, 12)}.")
-    notes += problem.notes
-    if not run.root_n and problem.estimator.has_parameters:
-        notes.append(
-            "The SE assumes that the estimator has no first-order influence term, as when it is "
-            "consistent for the best predictor under this loss."
-        )
+    task, design, variant = run.task, run.task.design, run.crossfit.passes[0].parts[0].variant
+    notes = (
+        [f"Target {task.target.name!r}: predicts {task.target.meaning}."]
+        if task.target.name
+        else []
+    )
+    notes += variant.fit.notes()
+    kept = {*variant.sample.names, "Intercept"}
+    if absorbed := [name for name in variant.design.sample.names if name not in kept]:
+        notes.append(Caveat(f"Absorbed by the model, and left out: {listing(absorbed, 12)}."))
+    notes += task.notes
     if design.classes is not None and len(design.classes) == 2 and design.classes != (0, 1):
         notes.append(f"The outcome is 1 for {design.classes[1]} and 0 for {design.classes[0]}.")
-    if problem.serial and design.assumed_known:
+    if isinstance(task.loss, Equations) and task.loss.shares.all():
         notes.append(
-            f"Assumed known in the period that is predicted: {listing(design.assumed_known, 12)}."
+            Caveat("The overall error is the plain mean over equations, whatever their units.")
+        )
+    return notes + _time_notes(run) + _row_notes(run) + list(map(Caveat, _cautions(run)))
+
+
+def caveats_of(runs: Mapping[Any, Run]) -> list[str]:
+    """Each caveat once, after the names of the models that it applies to, unless that is all."""
+    owners: dict[str, list[str]] = {}
+    for name, run in runs.items():
+        for note in model_notes(run):
+            if isinstance(note, Caveat):
+                owners.setdefault(note, []).append(str(name))
+    return [
+        note if len(names) == len(runs) else f"{', '.join(names)}: {note}"
+        for note, names in owners.items()
+    ]
+
+
+def _time_notes(run: Run) -> list[str]:
+    task, design, notes = run.task, run.task.design, []
+    rolling = run.splits[0].forward_only
+    if (task.serial or rolling) and design.assumed_known:
+        known = listing(design.assumed_known, 12)
+        notes.append(f"Assumed known in the period that is predicted: {known}.")
+    if task.serial and not design.dated:
+        notes.append("There are no dates, so the row order is taken as time order, oldest first.")
+    if design.trending and task.plan.by_default:
+        notes.append("The outcome is integrated or trending, so it is forecast by rolling origin.")
+    elif design.trending and not rolling:
+        notes.append(
+            "The outcome is integrated or trending, so folds that train on later periods "
+            "understate the error. Use scheme='rolling'."
         )
     if design.calendar is not None and design.calendar.note and design.depth:
         notes.append(design.calendar.note)
-    if isinstance(problem.loss, Equations) and problem.loss.shares.all():
-        notes.append("The overall error is the plain mean over equations, whatever their units.")
-    return notes + _row_notes(run) + cautions(run)
+    return list(map(Caveat, notes))
 
 
 def dropped_rows(run: Run) -> int:
-    return len(run.problem.design.source_index) - len(run.problem.design)
+    return len(run.task.design.source_index) - len(run.task.design)
 
 
 def _row_notes(run: Run) -> list[str]:
-    design, notes = run.problem.design, []
+    design, notes = run.task.design, []
     causes = {
         "missing values": 0,
         "no earlier values for their lags": design.lost_to_lags,
@@ -78,22 +111,28 @@ def _row_notes(run: Run) -> list[str]:
         notes.append(
             f"Rows dropped: {', '.join(f'{n:,} with {c}' for c, n in causes.items() if n)}."
         )
-    unscored = int(np.sum((run.splits[0].fold_of_row >= 0) & ~run.scorer.scored))
+    unscored = int(np.sum((run.splits[0].fold_of_row >= 0) & ~run.scored))
     if unscored:
-        why = {
-            "within": "their individual has only one row",
-            "future": "their individual has no earlier row",
-        }.get(
-            run.problem.estimator.target or "",
-            "their forecast would start before the data or in a gap",
+        why = (
+            run.task.target.why_unscored if run.task.only is None else "a model cannot predict them"
         )
         notes.append(f"Rows not scored, because {why}: {unscored:,}.")
-    if run.reduced:
-        count = len(np.unique(np.concatenate([part.rows for part in run.reduced])))
-        terms = dict.fromkeys(t for part in run.reduced for t in run.models.dropped(part.model))
+    return notes + list(map(Caveat, _fallback_notes(run)))
+
+
+def _fallback_notes(run: Run) -> list[str]:
+    design, notes, passes = run.task.design, [], run.crossfit.passes
+    for rule in dict.fromkeys(rule for each in passes for rule in each.fallbacks):
+        used = np.any([each.fallbacks[rule] for each in passes if rule in each.fallbacks], axis=0)
+        notes.append(f"{rule}: {np.sum(used & run.scored):,}.")
+    if run.crossfit.reduced:
+        count = len(np.unique(np.concatenate([part.rows for part in run.crossfit.reduced])))
+        terms = dict.fromkeys(
+            t for part in run.crossfit.reduced for t in part.variant.dropped_terms()
+        )
         notes.append(
             f"{count:,} {'row was' if count == 1 else 'rows were'} not identified by the training "
-            f"fold (an unseen or separated level), and predicted without {listing(terms)}."
+            f"fold (as with an unseen level), and predicted without {listing(terms)}."
         )
         if design.groups is not None and design.entity is None and count == len(design):
             notes.append(
@@ -102,17 +141,17 @@ def _row_notes(run: Run) -> list[str]:
     return notes
 
 
-def cautions(run: Run) -> list[str]:
-    evaluation, design, notes = run.evaluation, run.problem.design, []
+def _cautions(run: Run) -> list[str]:
+    evaluation, design, notes = run.evaluation, run.task.design, []
     parts = np.abs(evaluation.share * evaluation.loss)
     worst = int(parts.argmax())
-    if parts[worst] > np.clip(20 / run.scorer.scored.sum(), 0.25, 0.8) * parts.sum():
+    if parts[worst] > np.clip(20 / run.scored.sum(), 0.25, 0.8) * parts.sum():
         notes.append(
             f"One row dominates the loss: row {design.index[worst]} has "
             f"{parts[worst] / parts.sum():.0%} of it. Check that row; the interval is unreliable."
         )
     if design.groups is not None and design.groups.max() + 1 < FEW_GROUPS:
         notes.append(f"With fewer than {FEW_GROUPS} groups, the interval may be too narrow.")
-    if evaluation.bse == 0:
+    if evaluation.bse == 0 and run.task.loss.name != "zero_one":
         notes.append("Every row has the same loss, so the data show no sampling variation.")
     return notes

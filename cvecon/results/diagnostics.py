@@ -8,16 +8,19 @@ import numpy as np
 import pandas as pd
 
 from cvecon.arrays import Array
-from cvecon.engine.bootstrap import finite_sample_bias
-from cvecon.engine.run import Run
+from cvecon.engine.crossfit import held_out_only
 from cvecon.errors import check_integer
-from cvecon.estimators.ols import OLS
 from cvecon.inference.whiteness import Whiteness, WhitenessTest, lags_to_test, whiteness
-from cvecon.losses import Equations
+from cvecon.metrics.losses import Equations
+from cvecon.models.linear.ols import OLS
+from cvecon.models.series.autoregression import RandomWalk
+from cvecon.models.series.iterated import Iterated
 from cvecon.report import plots
 from cvecon.report.cells import Cell, PValue, Table
 from cvecon.report.summary import Summary
 from cvecon.results.describe import shared_facts
+from cvecon.studies.bootstrap import finite_sample_bias
+from cvecon.studies.run import Run
 
 LEVEL = 0.05
 UNIT_ROOT_CUT = 14.1  # Dickey and Fuller's 5% point of n (1 - rho), with an intercept
@@ -50,23 +53,23 @@ class TSDiagnostics:
         It is estimated for one-step least squares autoregressions under squared loss, and is
         None otherwise. It is not subtracted from any figure.
         """
-        problem = self._run.problem
-        one_step = isinstance(problem.estimator, OLS) and problem.plan.horizon == 1
-        whole = not isinstance(problem.loss, Equations) or problem.loss.shares.all()
-        applies = one_step and whole and problem.serial and problem.loss.name == "squared"
-        return finite_sample_bias(self._run) if applies and problem.design.own_lags else None
+        task = self._run.task
+        one_step = isinstance(task.model, OLS) and task.plan.horizon == 1
+        whole = not isinstance(task.loss, Equations) or task.loss.shares.all()
+        applies = one_step and whole and task.serial and task.loss.name == "squared"
+        return finite_sample_bias(self._run) if applies and task.design.own_lags else None
 
     @cached_property
     def persistence(self) -> float:
         """The sum of the autoregressive coefficients, or else the first autocorrelation."""
-        model, design = self._run.models.main, self._run.problem.design
+        model, design = self._run.crossfit.main, self._run.task.design
         y = design.y.reshape(len(design), -1)
         if (
-            isinstance(model.estimator, OLS)
+            isinstance(self._run.task.model, OLS)
             and design.own_lags
-            and self._run.problem.plan.horizon == 1
+            and self._run.task.plan.horizon == 1
         ):
-            coef, total = model.fit.coef.reshape(-1, y.shape[1]), np.zeros((y.shape[1],) * 2)
+            coef, total = model.coef.reshape(-1, y.shape[1]), np.zeros((y.shape[1],) * 2)
             for lag in design.own_lags:
                 total[lag.equation] += coef[model.sample.names.index(lag.column)]
             return float(np.linalg.eigvals(total).real.max())
@@ -86,7 +89,7 @@ class TSDiagnostics:
         if self.robust.pvalue < LEVEL:
             said.append(
                 f"The residuals are serially correlated, most at lag {self._whiteness.worst_lag}, "
-                "so the model underfits. Add that lag, or seasonal terms."
+                f"so the model underfits. {self._advice}"
             )
             said += ["The CV error may be too low; check it with scheme='rolling'."] * (not rolling)
         else:
@@ -101,6 +104,25 @@ class TSDiagnostics:
             )
             said += ["Folds then understate the error, so use scheme='rolling'."] * (not rolling)
         return " ".join(said)
+
+    @property
+    def _advice(self) -> str:
+        task, design = self._run.task, self._run.task.design
+        lag = self._whiteness.worst_lag - task.plan.horizon + 1  # counted from the origin
+        steps = self._whiteness.worst_lag if not isinstance(task.model, Iterated) else lag
+        if isinstance(task.model, RandomWalk):
+            return "An autoregression, by cv_ar, could use that."
+        if steps in {own.periods for own in design.own_lags}:
+            return (
+                "That lag is already in the model, so try a longer order, or model the log or the "
+                "seasonal difference of the series."
+            )
+        if design.calendar is None:
+            return "If the rows are a time series, pass time= and add lags of the outcome."
+        season = task.season or design.calendar.season
+        seasonal = season and self._whiteness.worst_lag % season == 0
+        has_seasons = any(name.startswith("season") for name in design.sample.names)
+        return f"Add lag {lag}{', or seasonal terms' if seasonal and not has_seasons else ''}."
 
     def summary(self) -> Summary:
         """The printable table and the verdict."""
@@ -124,15 +146,15 @@ class TSDiagnostics:
             )
         else:
             notes.append("The finite-sample bias is one part of the total, and is not subtracted.")
-        if not run.problem.design.dated:
+        if not run.task.design.dated:
             notes.append("There is no time column, so the row order is taken as time order.")
         if self._separate_pass:
             notes.append(
                 "The residuals come from a pass with random folds, since blocks distort the tests."
             )
         facts = [
-            ("Formula", run.problem.design.formula),
-            ("Model", run.problem.estimator.name),
+            ("Formula", run.task.design.formula),
+            ("Model", run.task.model.name),
             *shared_facts(run),
         ]
         facts.append(("Lags Tested", f"{tested[0]} to {tested[-1]}"))
@@ -142,18 +164,18 @@ class TSDiagnostics:
 
     def plot(self) -> Any:
         """The residuals, their autocorrelations and the loss over time, as a matplotlib figure."""
-        run, design = self._run, self._run.problem.design
+        run, design = self._run, self._run.task.design
         figure, axes = plots.panels([["residuals"], ["acf"], ["loss"]], 8, 7)
-        times = design.time_keys if run.problem.serial else pd.RangeIndex(len(design))
-        known, scored = ~np.isnan(self._residuals[:, 0]), run.scorer.scored
+        times = design.time_keys if run.task.serial else pd.RangeIndex(len(design))
+        known, scored = ~np.isnan(self._residuals[:, 0]), run.scored
         plots.over_time(axes["residuals"], times, self._residuals, "Out-of-fold residual", 0)
-        names = run.problem.outcome.split(", ", self._residuals.shape[1] - 1)
+        names = run.task.outcome.split(", ", self._residuals.shape[1] - 1)
         plots.autocorrelations(
             axes["acf"], self._whiteness.autocorrelations, int(known.sum()), names
         )
         losses = np.where(scored, run.evaluation.loss, np.nan)
         plots.over_time(
-            axes["loss"], times, losses, f"{run.problem.loss.name} loss", run.evaluation.error
+            axes["loss"], times, losses, f"{run.task.loss.name} loss", run.evaluation.error
         )
         return figure
 
@@ -162,19 +184,18 @@ class TSDiagnostics:
 
 
 def diagnose(run: Run, lags: int | None) -> TSDiagnostics:
-    problem, design, plan = run.problem, run.problem.design, run.problem.plan
+    task, design, plan = run.task, run.task.design, run.task.plan
     if len(design.classes or ()) > 2:
         raise ValueError("An outcome with several categories has no residuals to test.")
-    separate = problem.serial and plan.scheme not in ("given", "kfold")
-    predicted, scored = run.predicted, run.scorer.scored
+    separate = task.serial and plan.scheme not in ("given", "kfold")
+    predicted, scored = run.predicted, run.scored
     if separate:
         splits = replace(plan, scheme="kfold", k=min(10, len(design))).splits(design)[0]
-        scored = run.models.scored(splits)
-        predicted = run.models.cross_fit(splits, scored, everywhere=False, strict=False).held_out
-        predicted = problem.loss.point(predicted)
+        again = held_out_only(run.crossfit.main, splits)
+        predicted, scored = again.passes[0].point, again.scored
     residuals = (design.y - predicted).reshape(len(design), -1)
-    if isinstance(problem.loss, Equations):
-        residuals = residuals[:, problem.loss.shares > 0]
+    if isinstance(task.loss, Equations):
+        residuals = residuals[:, task.loss.shares > 0]
     residuals[~scored] = np.nan
     if np.isnan(residuals[scored]).any():
         raise ValueError("The model has no point predictions, so no residuals. Pass predict=.")
@@ -182,7 +203,7 @@ def diagnose(run: Run, lags: int | None) -> TSDiagnostics:
     order = len({lag.periods for lag in design.own_lags})
     fitted = order if run.root_n else 0
     if lags is None:
-        season = problem.season or (design.calendar.season if design.calendar else None)
+        season = task.season or (design.calendar.season if design.calendar else None)
         lags = lags_to_test(int(scored.sum()), order, season, plan.horizon)
         if design.entity is not None and design.step is not None:
             lags, fitted = min(lags, int(np.ptp(design.step))), 0

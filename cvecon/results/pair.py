@@ -7,9 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cvecon.engine.nesting import nested_test
-from cvecon.engine.run import Run
-from cvecon.engine.subsamples import draw_subsamples
 from cvecon.errors import check_choice, check_fraction, suggestion
 from cvecon.inference.evaluation import li_std_error
 from cvecon.inference.pair_tests import ALTERNATIVES, PairTest, StudentTest
@@ -18,7 +15,11 @@ from cvecon.parallel import Workers
 from cvecon.report import plots
 from cvecon.report.cells import PValue, Table
 from cvecon.report.summary import Summary
-from cvecon.results.describe import shared_facts
+from cvecon.results.describe import caveats_of, shared_facts
+from cvecon.studies.align import Aligned
+from cvecon.studies.nesting import nested_test
+from cvecon.studies.run import Run
+from cvecon.studies.subsamples import draw_subsamples
 
 METHODS = {
     "auto": "",
@@ -131,12 +132,12 @@ class PairComparison:
 
 def subsample(runs: list[Run], **settings: Any) -> Subsamples:
     """The seed and workers default to those of the first model."""
-    problem = runs[0].problem
+    task = runs[0].task
     workers = Workers(
-        settings.pop("n_jobs", problem.workers.n_jobs),
-        settings.pop("progress", problem.workers.progress),
+        settings.pop("n_jobs", task.workers.n_jobs),
+        settings.pop("progress", task.workers.progress),
     )
-    return draw_subsamples(runs, workers, **{"seed": problem.plan.seed, **settings})
+    return draw_subsamples(runs, workers, **{"seed": task.plan.seed, **settings})
 
 
 def check_settings(method: str, settings: dict[str, Any]) -> None:
@@ -151,19 +152,18 @@ def check_settings(method: str, settings: dict[str, Any]) -> None:
 
 
 def compare_pair(
-    first: Run,
-    second: Run,
+    aligned: Aligned,
     method: str = "auto",
     alternative: str = "two-sided",
-    notes: list[str] | None = None,
     drawn: Subsamples | None = None,
     **settings: Any,
 ) -> PairComparison:
-    """The runs must already share their rows and folds. `drawn` holds their subsample errors."""
+    """Test one aligned run against the other. `drawn` holds their subsample errors."""
     check_choice("method", method, METHODS)
     check_choice("alternative", alternative, ALTERNATIVES)
     check_settings(method, settings)
-    difference = first.evaluation.minus(second.evaluation)
+    first, second = aligned.runs
+    difference = aligned.evaluations[0].minus(aligned.evaluations[1])
     test: PairTest | None = None
     rate = None
     if method in ("auto", "nested"):
@@ -176,14 +176,14 @@ def compare_pair(
             )
         method = "refined" if test is None else "nested"
     elif method == "normal":
-        in_sample = first.li_terms().minus(second.li_terms())
-        std_error = li_std_error(difference, in_sample) if difference.loss.any() else 0.0
-        test = StudentTest(difference.error, std_error, np.inf)
+        first.check_li_applies()
+        second.check_li_applies()
+        test = StudentTest(difference.error, li_std_error(difference), np.inf)
     elif method == "subsampling" and difference.loss.any():
         test = (drawn or subsample([first, second], **settings)).test(0, 1, difference.error)
         rate = test.rate
     models = [
-        (place, f"{run.problem.estimator.name}, {run.problem.design.formula}")
+        (place, f"{run.task.model.name}, {run.task.design.formula}")
         for place, run in (("First", first), ("Second", second))
     ]
     return PairComparison(
@@ -191,9 +191,9 @@ def compare_pair(
         difference.adjusted,
         method,
         alternative,
-        int(first.scorer.scored.sum()),
+        int(first.scored.sum()),
         rate,
         test or StudentTest(difference.adjusted, difference.bse, difference.df),
         models + shared_facts(first),
-        notes or [],
+        caveats_of({"First model": first, "Second model": second}) + aligned.notes,
     )

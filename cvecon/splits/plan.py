@@ -9,7 +9,7 @@ import numpy as np
 from cvecon.arrays import Array
 from cvecon.design.design import Design
 from cvecon.errors import check_integer
-from cvecon.options import Options
+from cvecon.options import Default, Options
 from cvecon.splits.shuffled import given_folds, is_splitter, random_folds
 from cvecon.splits.splits import Splits, blocks, even_edges
 
@@ -38,6 +38,7 @@ class Plan:
     horizon: int = 1
     reach: int = 0  # periods between a forecast's target and the oldest value it uses
     depth: int = 0  # the same for a training row
+    by_default: bool = False  # the user left the scheme and the number of folds to us
 
     def splits(self, design: Design) -> list[Splits]:
         """One set of splits for each repeat."""
@@ -72,7 +73,11 @@ class Plan:
         observed = design.calendar.observed
         if self.first_origin is not None:
             return int(np.searchsorted(observed, design.calendar.count_upto(self.first_origin)))
-        return self.initial or self.window or len(observed) // 2
+        half = len(observed) // 2
+        if self.by_default:  # leave a model with many lags two rows for each parameter
+            needed = design.depth + 2 * design.sample.X.width
+            half = max(half, min(needed, len(observed) - len(observed) // 5))
+        return self.initial or self.window or half
 
     def _rolling(self, design: Design) -> Splits:
         calendar, initial = design.calendar, self.initial_count(design)
@@ -125,39 +130,57 @@ class Plan:
         return f"{kind}, gap {splits.gap}"
 
 
+def series_plan(k: Any, options: Options, design: Design, horizon: int = 1, ahead: int = 0) -> Plan:
+    """`ahead` is how many steps a forecast goes beyond those of its training rows."""
+    if options["groups"] is not None:
+        raise ValueError(
+            "A time series cannot also have groups. For individuals over time, use cv_panel, "
+            "where time= only names the period."
+        )
+    by_default = isinstance(k, Default) and options["scheme"] is None and options["folds"] is None
+    if by_default and design.trending:  # folds would learn the level from later periods
+        options = {**options, "scheme": "rolling"}
+    plan = make_plan(k, options, True, horizon)
+    return replace(plan, by_default=by_default, reach=max(design.depth + ahead, horizon - 1))
+
+
 def make_plan(k: Any, options: Options, serial: bool, horizon: int = 1) -> Plan:
     """Refuse any option that the chosen scheme would ignore."""
     if isinstance(k, str) and k != "loo":
         raise ValueError(f"k must be an integer or 'loo', not {k!r}. Pass fold labels as folds=.")
     k = k if isinstance(k, str) else check_integer("k", k, 2)
-    scheme = options.scheme or ("blocked" if serial else "kfold")
+    scheme = options["scheme"] or ("blocked" if serial else "kfold")
     if not serial and scheme != "kfold":
         raise ValueError(f"scheme={scheme!r} splits a time series. Pass time= as well.")
-    if options.folds is not None:
-        if options.scheme is not None:
+    if options["folds"] is not None:
+        if options["scheme"] is not None:
             raise ValueError("folds are used as given, so scheme cannot be set too. Drop one.")
         scheme = "given"
     for name, schemes in _USED_BY.items():
-        value = getattr(options, name)
-        given = value > 1 if name == "repeats" else value is not None
-        stratifies_splitter = name == "strata" and is_splitter(options.folds)
+        value = options.get(name)
+        given = value != 1 if name == "repeats" else value is not None
+        stratifies_splitter = name == "strata" and is_splitter(options["folds"])
         if given and scheme not in schemes and not stratifies_splitter:
             needs = " or ".join(f"scheme={each!r}" for each in schemes)
             context = "folds that are given" if scheme == "given" else f"scheme={scheme!r}"
             timed = "time= and " * (not serial and "kfold" not in schemes)
             raise ValueError(f"{name} has no effect with {context}. It needs {timed}{needs}.")
-    if k == "loo" and scheme == "kfold" and (options.repeats > 1 or options.strata is not None):
+    if (
+        k == "loo"
+        and scheme == "kfold"
+        and (options["repeats"] > 1 or options["strata"] is not None)
+    ):
         raise ValueError("Leave-one-out has only one split, so repeats and strata cannot apply.")
-    if options.initial is not None and options.first_origin is not None:
+    if options["initial"] is not None and options["first_origin"] is not None:
         raise ValueError("initial and first_origin both set the first origin. Give only one.")
     return Plan(
         scheme,
         k,
-        options.repeats,
-        options.seed,
-        options.gap,
-        options.initial,
-        options.first_origin,
-        options.window,
+        options["repeats"],
+        options["seed"],
+        options["gap"],
+        options["initial"],
+        options["first_origin"],
+        options["window"],
         horizon,
     )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cvecon.arrays import Array
-from cvecon.solvers.ranges import Ranges
+from cvecon.numerics.ranges import Ranges
 
 COARSE_FOLDS = 10
 
@@ -23,6 +23,10 @@ class Splits(Ranges):
 
     def name(self, fold: Any) -> Any:
         return fold if self.names is None else self.names[fold]
+
+    def held_out(self, by_fold: Array) -> Array:
+        """From (folds, rows) predictions, each row's by the fold that tests it."""
+        return by_fold[self.fold_of_row, np.arange(len(self.order))]
 
     def same_as(self, other: Splits) -> bool:
         if type(self) is not type(other) or len(self) != len(other):

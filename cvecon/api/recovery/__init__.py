@@ -1,1 +1,1 @@
-"""Turns a model that the user has fitted into a problem to cross-validate."""
+"""Turns a model that the user has fitted into a task to cross-validate."""

@@ -10,47 +10,73 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cvecon.api.common import Call, cross_section
-from cvecon.api.recovery.rows import AS_GIVEN, Recovered, from_index
-from cvecon.api.series import autoregression
+from cvecon.api.common import Call, make_task, read_design
+from cvecon.api.recovery.rows import Recovered, as_fitted, from_index, with_dependence
+from cvecon.api.series import Lags, autoregression
 from cvecon.arrays import Array
 from cvecon.design.formula import from_columns
-from cvecon.engine.problem import Problem
+from cvecon.engine.task import Task
 from cvecon.errors import LeakError
-from cvecon.estimators.base import Estimator
-from cvecon.estimators.families import make_family
-from cvecon.estimators.glm import GLM
-from cvecon.estimators.mle import MLE
-from cvecon.estimators.ols import OLS
-from cvecon.estimators.quantile import Quantile
-from cvecon.estimators.robust import Robust
+from cvecon.models.likelihood.discrete import likelihood_model
+from cvecon.models.likelihood.families import make_family
+from cvecon.models.likelihood.glm import GLM, discrete_glm
+from cvecon.models.linear.ols import OLS
+from cvecon.models.linear.quantile import Quantile
+from cvecon.models.linear.robust import Robust
+from cvecon.models.protocols import Model
+lazy from cvecon.models.adapters import results
 
-_DISCRETE = {"Logit": ["binomial"], "Probit": ["binomial", "probit"], "Poisson": ["poisson"]}
 _PER_ROW = ("offset", "exposure", "exog_infl")
 
 
-def regression_problem(call: Call, result: Any) -> Problem:
+def refuse_other_fits(result: Any) -> None:
+    """A light penalty or a slack constraint hardly moves the coefficients, so go by the class."""
+    fitted = getattr(result, "_results", result)
+    names = [each.__name__ for each in (*type(fitted).__mro__, *type(fitted.model).__mro__)]
+    penalised = any(name.startswith(("L1", "Regularized", "Penalized")) for name in names)
+    if penalised or {"regularized", "results_constrained"} & {*vars(fitted), *vars(result)}:
+        raise ValueError(
+            f"A plain refit does not reproduce this {type(fitted.model).__name__}, because it is "
+            "regularised or constrained. Use cv_ridge, cv_learner or cv_estimator."
+        )
+
+
+def regression_task(call: Call, result: Any) -> Task:
     """From the formula if it still gives the model's columns, else from the columns."""
     model = result.model
     estimator, weights = _estimator(result)
     rows = rows_of(model)
-    call = rows.aligned(call, weights)
+    robust, settings = (
+        getattr(result, "cov_type", "").lower(),
+        getattr(result, "cov_kwds", None) or {},
+    )
+    if (
+        robust in ("hac-panel", "hac-groupsum")
+        and settings.get("groups") is None
+        and call.options["groups"] is None
+    ):
+        raise ValueError(
+            f"This fit has a {robust} covariance. Pass groups= to name its individuals."
+        )
+    clusters = settings.get("groups")
+    clusters = np.column_stack(clusters) if isinstance(clusters, tuple) else clusters
+    call = rows.aligned(with_dependence(call, clusters, robust == "hac", len(rows.used)), weights)
     # statsmodels stores the exposure as its log.
     shifts: list[Any] = [getattr(model, name, None) for name in ("offset", "exposure")]
     shifts = [shift for shift in shifts if np.ndim(shift) == 1]
     offset = rows.spread(np.sum(shifts, axis=0)) if shifts else None
-    problem = _from_formula(call, model, rows, estimator, offset)
-    if problem is None:
+    task = _from_formula(call, model, rows, estimator, offset)
+    if task is None:
         formula = rows.formula(_outcome(model), _regressors(model))
-        problem = cross_section(call, formula, rows.data(), estimator, offset=offset)
-        problem = replace(problem, notes=(AS_GIVEN,) * hasattr(model, "formula"))
-    if not hasattr(model, "exog_infl"):
-        return problem
-    auxiliary = np.asarray(model.exog_infl)[np.searchsorted(rows.used, problem.design.position)]
-    return replace(problem, design=replace(problem.design, auxiliary=auxiliary))
+        design = read_design(call, formula, rows.data(), offset=offset)
+        task = as_fitted(make_task(call, design, estimator), getattr(model, "formula", None))
+    if not hasattr(model, "exog_infl") or (model.exog_infl == 1).all():
+        return task
+    auxiliary = np.asarray(model.exog_infl)[np.searchsorted(rows.used, task.design.position)]
+    return replace(task, design=replace(task.design, auxiliary=auxiliary))
 
 
-def autoreg_problem(call: Call, model: Any) -> Problem:
+def autoreg_task(call: Call, model: Any) -> Task:
     labels, lags = model.data.row_labels, model.ar_lags or []
     rows = from_index(pd.RangeIndex(len(model.endog)) if labels is None else labels)
     outcome, exog = rows.add([model.endog_names], model.endog), []
@@ -62,31 +88,40 @@ def autoreg_problem(call: Call, model: Any) -> Problem:
         rows.aligned(call, None),
         from_columns(outcome, exog, intercept=True),
         rows.data(),
-        lags,
-        trend=model.trend or "n",
-        seasonal=model.seasonal,
-        period=model.period if model.seasonal else None,
+        Lags(
+            lags,
+            trend=model.trend or "n",
+            seasonal=model.seasonal,
+            period=model.period if model.seasonal else None,
+        ),
     )
 
 
 def rows_of(model: Any) -> Recovered:
     data = model.data
     dropped, labels = getattr(data, "missing_row_idx", []), data.row_labels
-    total = len(model.endog) + len(dropped)
-    used, frame = np.delete(np.arange(total), dropped), getattr(data, "frame", None)
-    if isinstance(frame, pd.DataFrame) and len(frame) == total and frame.index[used].equals(labels):
+    total = len(data.endog) + len(dropped)
+    complete, frame = np.delete(np.arange(total), dropped), getattr(data, "frame", None)
+    # A truncated model drops more rows, and does not record which.
+    used = complete[data.endog > model.truncation] if hasattr(model, "truncation") else complete
+    if isinstance(frame, Mapping):
+        vectors = {name: each for name, each in frame.items() if np.shape(each) == (total,)}
+        frame = pd.DataFrame(vectors)
+    if (
+        isinstance(frame, pd.DataFrame)
+        and len(frame) == total
+        and frame.index[complete].equals(labels)
+    ):
         return Recovered(frame, used)
-    if labels is None or labels.equals(pd.Index(used)):
+    if labels is None or labels.equals(pd.Index(complete)):
         return Recovered(pd.DataFrame(index=range(total)), used)
     if len(dropped):  # their labels are lost
         unknown = pd.Index([f"dropped {row}" for row in dropped])
-        labels = labels.to_flat_index().append(unknown)[np.argsort(np.append(used, dropped))]
+        labels = labels.to_flat_index().append(unknown)[np.argsort(np.append(complete, dropped))]
     return Recovered(pd.DataFrame(index=labels), used)
 
 
-def _estimator(result: Any) -> tuple[Estimator, Array | None]:
-    from cvecon.estimators import library
-
+def _estimator(result: Any) -> tuple[Model, Array | None]:
     model, kind = result.model, type(result.model).__name__
     independent = not any(".tsa." in base.__module__ for base in type(model).__mro__)
     if kind in ("OLS", "WLS"):
@@ -95,19 +130,21 @@ def _estimator(result: Any) -> tuple[Estimator, Array | None]:
         return Quantile(result.q), None
     if kind == "GLM":
         return GLM(make_family(model.family)), model.var_weights * model.freq_weights
-    if kind in _DISCRETE:
-        return GLM(make_family(*_DISCRETE[kind]), kind), None
+    if kind in ("Logit", "Probit", "Poisson"):
+        return discrete_glm(kind), None
     if kind == "RLM":
         scale = result.fit_options["scale_est"]
         if scale == "mad" or type(scale).__name__ == "HuberScale":
             return Robust(model.M, scale), None
     elif hasattr(model, "loglikeobs") and hasattr(result, "mle_retvals") and independent:
-        settings = library.constructor_options(model)
+        settings = results.constructor_options(model)
         settings = {name: value for name, value in settings.items() if name not in _PER_ROW}
         standard = type(model).__module__.startswith("statsmodels")
         start = None if standard else np.asarray(result.params)
         if not any(np.shape(value)[:1] == model.endog.shape[:1] for value in settings.values()):
-            return MLE(partial(model.__class__, **settings), None, "hessian", start), None
+            return likelihood_model(
+                partial(model.__class__, **settings), None, "hessian", start
+            ), None
     raise TypeError(
         f"cv_fitted cannot refit this {kind}. It takes OLS, WLS, GLM, discrete models, QuantReg, "
         "RLM, AutoReg, and linearmodels' IV and panel models. See cv_ar or cv_estimator."
@@ -115,18 +152,20 @@ def _estimator(result: Any) -> tuple[Estimator, Array | None]:
 
 
 def _from_formula(
-    call: Call, model: Any, rows: Recovered, estimator: Estimator, offset: Any
-) -> Problem | None:
+    call: Call, model: Any, rows: Recovered, estimator: Model, offset: Any
+) -> Task | None:
     if getattr(model, "formula", None) is None or rows.frame.columns.empty:
         return None
     call = replace(call, names=_formula_names(model, call.names))
     try:
-        problem = cross_section(call, model.formula, rows.frame, estimator, offset=offset)
+        task = make_task(
+            call, read_design(call, model.formula, rows.frame, offset=offset), estimator
+        )
     except LeakError:
         raise
     except ValueError, TypeError:  # the frame has changed, or the formula is not patsy's
         return None
-    design, sample = problem.design, problem.design.sample
+    design, sample = task.design, task.design.sample
     X = sample.X if sample.X.width == model.exog.shape[1] else sample.X.columns(sample.slopes)
     same_count = len(design) + design.zero_weight == len(rows.used)
     if not (
@@ -137,15 +176,13 @@ def _from_formula(
     size = np.sqrt(np.einsum("ij,ij->j", model.exog, model.exog) / len(rows.used))
     mix = np.random.default_rng(0).random(X.width) / np.where(size > 0, size, 1)
     same_columns = np.allclose(X.dot(mix), (model.exog @ mix)[own], rtol=1e-9, atol=1e-9)
-    return problem if same_columns and np.allclose(design.y, model.endog[own], 1e-12, 0) else None
+    return task if same_columns and np.allclose(design.y, model.endog[own], 1e-12, 0) else None
 
 
 def _formula_names(model: Any, caller: Mapping[str, Any]) -> Mapping[str, Any]:
     """The names that patsy saw when the model was built, then the caller's."""
-    from cvecon.estimators.library import formula_spec
-
     seen: dict[str, Any] = {}
-    for factor, info in getattr(formula_spec(model), "factor_infos", {}).items():
+    for factor, info in getattr(model.data.model_spec, "factor_infos", {}).items():
         if "eval_env" in info.state:
             names = info.state["eval_env"].namespace
             seen |= {

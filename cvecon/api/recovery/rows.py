@@ -1,7 +1,8 @@
 """Lines a fitted model's arrays up with the user's frame and per-row options."""
 
+import re
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -9,8 +10,12 @@ import pandas as pd
 from cvecon.api.common import Call
 from cvecon.arrays import Array
 from cvecon.design.formula import Formula, from_columns
+from cvecon.engine.task import Task
+from cvecon.errors import LeakError
+from cvecon.models.protocols import Caveat
+from cvecon.options import Options
 
-AS_GIVEN = (
+AS_GIVEN = Caveat(
     "The model's columns are used as they were fitted, so any centring or spline knots come from "
     "all rows. The formula functions learn those in each fold."
 )
@@ -62,7 +67,7 @@ class Recovered:
     def aligned(self, call: Call, weights: Any) -> Call:
         """The call with the model's own weights, and per-row options on the frame's rows."""
         options = call.options
-        if options.weights is not None:
+        if options["weights"] is not None:
             raise ValueError(
                 "cv_fitted keeps the model's own weights. Refit the model to change them."
             )
@@ -70,7 +75,7 @@ class Recovered:
             "weights": None if weights is None or np.ptp(weights) == 0 else self.spread(weights)
         }
         for name in ("groups", "strata", "folds", "time"):
-            value = getattr(options, name)
+            value: Any = options.get(name)
             if (
                 isinstance(value, pd.Series)
                 and value.index.is_unique
@@ -79,8 +84,37 @@ class Recovered:
                 changes[name] = value.reindex(self.frame.index)
             elif np.ndim(value) == 1 and len(value) == len(self.used):
                 changes[name] = self.spread(value)
-        return replace(call, options=replace(options, **changes))
+        return replace(call, options=cast(Options, {**options, **changes}))
 
 
 def from_index(index: pd.Index) -> Recovered:
     return Recovered(pd.DataFrame(index=index), np.arange(len(index)))
+
+
+def with_dependence(call: Call, clusters: Any, serial: bool, count: int) -> Call:
+    """Keep what a fit's covariance says about its `count` rows, unless the call says otherwise."""
+    options = call.options
+    if options["groups"] is not None or options["time"] is not None:
+        return call
+    if clusters is None:
+        return replace(call, options={**options, "time": np.arange(count)}) if serial else call
+    if np.size(clusters) != count:
+        raise ValueError(
+            "This fit has two-way clusters. Pass groups= to say which rows to hold out together."
+        )
+    return replace(call, options={**options, "groups": np.ravel(clusters)})
+
+
+def as_fitted(task: Task, formula: Any) -> Task:
+    """A task on a model's own columns. If they came from a formula, it cannot be run again."""
+    if not formula:
+        return task
+    outcome, _, terms = str(formula).partition("~")
+    outcomes = set(re.findall(r"(?<![\w.])[^\W\d]\w*\b(?![.(])", outcome))
+    # A term that names the outcome may hold other rows' outcomes.
+    if shared := outcomes & set(re.findall(r"\w+", terms)):
+        raise LeakError(
+            f"A term of this fit uses the outcome {shared.pop()}. Without its frame, there is no "
+            "telling whether it reads the outcomes of other rows. Use the formula functions."
+        )
+    return replace(task, notes=(*task.notes, AS_GIVEN))

@@ -1,1 +1,0 @@
-"""How each model is fitted, predicts and is linearised."""

@@ -1,0 +1,1 @@
+"""The bridge to statsmodels. Only this package touches its private attributes."""

@@ -1,0 +1,1 @@
+"""Kernels, learners, and models built on the user's own code."""

@@ -1,0 +1,76 @@
+"""The fit of a likelihood that has no maximum, because some rows can be predicted perfectly."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from cvecon.arrays import Array, Rows
+from cvecon.design.design import Design
+from cvecon.design.sample import Sample
+from cvecon.metrics.prediction import Prediction
+from cvecon.models.derivatives import Derivatives
+from cvecon.models.protocols import Caveat, Fit
+from cvecon.numerics.separation import Separation
+lazy from cvecon.models.adapters import results
+
+DIVERGED = "Rows whose prediction diverges in training (separation), predicted by Firth's fit"
+
+
+class Reporter(Protocol):
+    def result_at_limit(self, design: Design, fit: SeparatedFit) -> Any: ...
+
+
+@dataclass(frozen=True, eq=False)
+class SeparatedFit(Fit):
+    """Rows keep the limit that the likelihood tends to, unless that limit is 0 or 1 for them."""
+
+    model: Reporter
+    separation: Separation | None  # None if no one direction describes it
+    limit: Any  # the fit of the rows that are not separated, or None if there are none
+    finite: Any  # the penalised fit of all training rows
+
+    def predict(self, sample: Sample, rows: Rows) -> Prediction:
+        finite = self.finite.predict(sample, rows)
+        limit = finite if self.limit is None else self.limit.predict(sample, rows)
+        diverges = _unknown(limit.point) | (self.limit is None)
+
+        def mixed(usual: Array, penalised: Array) -> Array:
+            return np.where(diverges, penalised.T, usual.T).T
+
+        return Prediction(
+            mixed(limit.point, finite.point),
+            lambda: mixed(limit.log_density(), finite.log_density()),
+            fallbacks={DIVERGED: diverges & ~_unknown(finite.point)},
+        )
+
+    def derivatives(self, of_density: bool) -> Derivatives | None:
+        """Where the limit is finite, the penalised fit is within O(1 / n) of it."""
+        return self.finite.derivatives(of_density)
+
+    def undetermined_columns(self) -> Array | None:
+        return self.finite.undetermined_columns()
+
+    def result(self, design: Design) -> Any:
+        return results.with_note(self.model.result_at_limit(design, self), self.notes()[0])
+
+    def notes(self) -> list[str]:
+        if self.separation is None:
+            return [Caveat("The likelihood has no maximum (separation), so full_fit is penalised.")]
+        return [
+            Caveat(
+                f"The regressors predict {self.separation.rows.sum():,} rows perfectly "
+                "(separation), so some coefficients of the full fit are infinite."
+            )
+        ]
+
+
+def _unknown(point: Array) -> Array:
+    return np.isnan(point.reshape(len(point), -1)[:, 0])
+
+
+def with_infinite_variance(covariance: Array, diverges: Array) -> Array:
+    """`diverges` marks the parameters that have no finite estimate."""
+    covariance = covariance * np.outer(~diverges, ~diverges)
+    covariance[diverges, diverges] = np.inf
+    return covariance

@@ -1,0 +1,1 @@
+"""Whatever runs models and draws inferences from them: one run, and runs made again."""

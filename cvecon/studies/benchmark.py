@@ -1,0 +1,36 @@
+"""The out-of-sample R-squared, and the forecast that it is measured against."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cvecon.inference import intervals
+from cvecon.studies.run import Run
+
+
+@dataclass(frozen=True)
+class RSquared:
+    value: float
+    interval: tuple[float, float]
+    benchmark: str
+
+
+def r_squared(run: Run, alpha: float) -> RSquared | None:
+    """None if the benchmark makes no errors. Any model beats the mean of a trending series."""
+    design, splits, sample = run.task.design, run.splits[0], run.scorer.sample
+    if design.trending and design.history is not None and design.step is not None:
+        name = "the random walk, which predicts the latest known value"
+        predicted = design.history.latest(design.step - run.task.plan.horizon)[:, 0]
+        if (known := run.scored & ~np.isnan(predicted)).sum() < 2:
+            return None
+        run = run.restricted(known)
+    else:
+        name = "the mean outcome of each training fold"
+        centre, weights = sample.y.mean(), sample.unit_weights
+        means = splits.training_sums(weights * (sample.y - centre)) / splits.training_sums(weights)
+        predicted = centre + means[splits.fold_of_row]
+    losses = run.scorer.losses(predicted)
+    if np.ptp(sample.y) == 0 or not losses.any():
+        return None
+    value, *interval = intervals.r_squared(run.evaluation, losses, alpha)
+    return RSquared(value, (interval[0], interval[1]), name)

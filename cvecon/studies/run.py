@@ -1,0 +1,108 @@
+"""One whole cross-validation: the task, what the engine returned, and its evaluation."""
+
+import pickle
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from cvecon.arrays import Array
+from cvecon.engine.crossfit import CrossFit, cross_fit, held_out_only
+from cvecon.engine.task import Task
+from cvecon.engine.variant import Variant
+from cvecon.inference.evaluate import evaluate, is_root_n
+from cvecon.inference.evaluation import Evaluation
+from cvecon.inference.scoring import Scorer
+from cvecon.inference.variance import Clustered, Dependence, Independent, Serial, TwoWay
+from cvecon.metrics.losses import Loss
+from cvecon.parallel import dumps
+from cvecon.splits.splits import Splits
+
+INTERPOLATES = 0.05  # in-sample loss, as a share of the out-of-fold loss
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    task: Task
+    crossfit: CrossFit
+    scorer: Scorer
+    evaluation: Evaluation
+
+    @staticmethod
+    def of(task: Task, splits: list[Splits] | None = None, main: Variant | None = None) -> Run:
+        return Run.from_crossfit(task, cross_fit(task, splits or task.splits, main))
+
+    @staticmethod
+    def from_crossfit(task: Task, crossfit: CrossFit) -> Run:
+        scorer = Scorer(crossfit, task.loss, task.loss_weights)
+        return Run(task, crossfit, scorer, evaluate(crossfit, scorer, _dependence(task, crossfit)))
+
+    def __getstate__(self) -> bytes:
+        return dumps(vars(self))  # plain pickle would refuse local functions
+
+    def __setstate__(self, state: bytes) -> None:
+        vars(self).update(pickle.loads(state))
+
+    @property
+    def splits(self) -> list[Splits]:
+        return [each.splits for each in self.crossfit.passes]
+
+    @property
+    def scored(self) -> Array:
+        return self.crossfit.scored
+
+    @property
+    def root_n(self) -> bool:
+        return is_root_n(self.scorer, self.crossfit.passes[0].parts)
+
+    @cached_property
+    def predicted(self) -> Array:
+        """Each row's held-out point prediction, averaged over repeats."""
+        point = np.mean([each.point for each in self.crossfit.passes], axis=0)
+        return self.task.target.adjust(self.scorer.sample, point)
+
+    def check_li_applies(self) -> None:
+        """Refuse a learner that interpolates, whose interval would have no width."""
+        if self.root_n:
+            return
+        share, in_sample = self.scorer.share, self.evaluation.in_sample().loss
+        if share @ np.abs(in_sample) < INTERPOLATES * (share @ np.abs(self.evaluation.loss)):
+            raise ValueError(
+                f"Li's variance uses in-sample losses, and those of {self.task.model.name} are "
+                "near zero. Use the default method."
+            )
+
+    def scored_by(self, loss: Loss) -> Run:
+        """The folds are fitted again only if this loss reads something else from a prediction."""
+        task = replace(self.task, loss=loss)
+        if type(loss).read is type(self.task.loss).read:
+            return Run.from_crossfit(task, self.crossfit)
+        return Run.of(task, self.splits)
+
+    def restricted(self, rows: Array) -> Run:
+        """The same fits, scored on fewer rows."""
+        if np.array_equal(rows, self.scored):
+            return self
+        return Run.from_crossfit(replace(self.task, only=rows), replace(self.crossfit, scored=rows))
+
+
+def point_estimate(task: Task, splits: Splits) -> float:
+    """The cross-validation error alone, as subsampling needs it."""
+    crossfit = held_out_only(Variant(task), splits)
+    scorer = Scorer(crossfit, task.loss, task.loss_weights)
+    return float(scorer.share @ scorer.losses(crossfit.passes[0].held_out))
+
+
+def _dependence(task: Task, crossfit: CrossFit) -> Dependence:
+    design, splits, scored = task.design, crossfit.passes[0].splits, crossfit.scored
+    if task.serial:
+        return Serial(
+            len(design), int(scored.argmax()) if splits.forward_only else 0, task.plan.horizon
+        )
+    if design.groups is None:
+        return Independent(len(design))
+    if design.groups.max() < 1:
+        raise ValueError("All rows are in one group. A clustered SE needs at least two.")
+    if splits.forward_only:
+        return TwoWay(design.groups, np.where(scored, splits.fold_of_row, -1))
+    return Clustered(design.groups, int(np.count_nonzero(np.bincount(design.groups, scored))))
