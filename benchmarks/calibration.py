@@ -13,7 +13,9 @@ from joblib import Parallel, delayed
 
 import cvecon
 from benchmarks import designs, studies
+from benchmarks.hard_cases import HARD, RACES
 from benchmarks.nested_cv import nested_interval
+from benchmarks.pairs import PAIRS
 from benchmarks.simulation import (
     Study,
     coverage,
@@ -64,6 +66,17 @@ def holds_best(study, reps):
     )
 
 
+def winners(study, reps):
+    def measure(race):
+        return *race.table.iloc[0][["lower", "upper"]], *race.results[race.best].conf_int()
+
+    found = replicate(study, reps, measure)
+    return {
+        "In the table": covers(found[:, :2], study.truth),
+        "Alone": covers(found[:, 2:], study.truth),
+    }
+
+
 def whiteness(study, reps):
     def measure(result):
         found = result.ts_diagnostics()
@@ -99,7 +112,11 @@ def autoregression(name, n, reps=2000, extra=None, lags=1, **process):
     return Study(name, n, partial(designs.arma, **process), fit, reps, extra=extra or {})
 
 
-SETS = [Study("Ten models", n, partial(designs.linear, p=6), candidates, 1000) for n in (100, 500)]
+SETS = [
+    Study(f"Slopes of {slope}", n, partial(designs.linear, p=6, slope=slope), candidates, 1000)
+    for slope in (0.5, 0.2)
+    for n in (100, 500)
+]
 WHITENESS = [
     autoregression("White errors", 200, ar=(0.5,)),
     *(autoregression("GARCH errors", n, ar=(0.5,), garch=True) for n in (200, 1000)),
@@ -114,8 +131,9 @@ BIAS = [
 TABLES = {
     "ols": (studies.OLS, against_nested_cv),
     "estimators": (studies.ESTIMATORS, coverage),
-    "size": (studies.SIZE, rejection),
-    "power": (studies.POWER, rejection),
+    "hard": (HARD, partial(coverage, flags=True)),
+    "winners": (RACES, winners),
+    "pairs": (PAIRS, rejection),
     "differences": (studies.DIFFERENCES, difference_coverage),
     "sets": (SETS, holds_best),
     "series": (studies.SERIES, coverage),

@@ -58,20 +58,27 @@ def covers(bounds, truth):
     return float(np.mean((bounds[:, 0] <= truth) & (truth <= bounds[:, 1])))
 
 
-def coverage(study, reps=None):
+def flagged(result):
+    return any("unreliable" in note for note in result.summary().notes)
+
+
+def coverage(study, reps=None, flags=False):
     """Coverage of the default and plain intervals, and the ratio of their median widths."""
     reps = reps or study.reps
     found = replicate(
-        study, reps, lambda r: (r.cv_error, *r.conf_int(), *r.conf_int(method="wald"))
+        study,
+        reps,
+        lambda r: (r.cv_error, *r.conf_int(), *r.conf_int(method="wald"), flags and flagged(r)),
     )
     truth = found[:, 0].mean() if study.truth == "own mean" else study.truth
     truth = true_value(study, reps // 2) if truth is None else truth
-    default, plain = found[:, 1:3], found[:, 3:]
-    return {
+    default, plain = found[:, 1:3], found[:, 3:5]
+    row = {
         "Default": covers(default, truth),
         "Plain": covers(plain, truth),
         "Width": float(np.median(np.diff(default) / np.diff(plain))),
     }
+    return row | ({"Flagged": float(found[:, 5].mean())} if flags else {})
 
 
 def equalising_signal(study, reps):
@@ -86,18 +93,17 @@ def equalising_signal(study, reps):
 
 
 def rejection(study, reps=None):
-    """How often the default test rejects at 5%, and how often the nested test was the one used."""
-    reps = reps or study.reps
-    signal = (
-        study.extra["signal"] if "signal" in study.extra else equalising_signal(study, reps // 4)
-    )
+    """How often the default test rejects at 5%, with equal expected errors and without."""
+    reps, extra = reps or study.reps, study.extra
 
-    def measure(pair):
-        test = pair[0].compare(pair[1])
-        return test.pvalue < 0.05, test.method == "nested"
+    def rate(count, signal):
+        rejects = replicate(
+            study, count, lambda pair: pair[0].compare(pair[1]).pvalue < 0.05, signal=signal
+        )
+        return float(rejects.mean())
 
-    rejects, nested = replicate(study, reps, measure, signal=signal).mean(axis=0)
-    return {"Rejects": float(rejects), "Test": "nested" if nested > 0.5 else "refined"}
+    tie = extra["signal"] if "signal" in extra else equalising_signal(study, reps // 2)
+    return {"Size": rate(reps, tie), "Power": rate(reps // 2, extra["apart"])}
 
 
 def difference_coverage(study, reps=None):

@@ -176,89 +176,7 @@ ESTIMATORS = [
 ]
 
 
-def nested(extra, n, name="", function=cvecon.cv_ols, options=None, reps=2000, **data):
-    fit = pair(function, TWO, f"y ~ {terms(2 + extra)}", **(options or {}))
-    rows = n * data.get("group", 1)
-    guess = 2 * np.sqrt(extra / rows)
-    # With normal errors, the signal that makes the expected errors equal is known exactly.
-    extras = {"guess": guess} if data else {"signal": np.sqrt(extra / (n - extra - 4))}
-    return Study(
-        f"Nested{name}, {extra} extra",
-        rows,
-        partial(d.nested, extra=extra, **data),
-        fit,
-        reps,
-        extra=extras,
-    )
-
-
-def kernels(data, **options):
-    return tuple(
-        cvecon.cv_kernel("y ~ x0", data, degree=g, bandwidth=0.5, **options) for g in (0, 1)
-    )
-
-
-def lag_orders(data, **options):
-    # Both orders on the rows of the longer, as compare() would put them.
-    return cvecon.cv_ar("y ~ I(0 * lag(y, 2))", data, lags=1, time="t", **options), cvecon.cv_ar(
-        "y", data, lags=2, time="t", **options
-    )
-
-
 PANEL = {"entity": "id", "time": "t"}
-
-SIZE = [
-    *(nested(extra, n) for extra in (1, 5, 20) for n in (100, 500)),
-    nested(45, 500),
-    *(
-        nested(extra, n, ", heteroskedastic", errors="heteroskedastic")
-        for extra in (1, 5)
-        for n in (100, 500)
-    ),
-    *(
-        nested(extra, n, ", groups of 5", options={"groups": "id"}, group=5)
-        for extra, n in ((1, 20), (1, 100), (5, 100))
-    ),
-    *(
-        nested(extra, n, " logits", cvecon.cv_logit, logistic=True)
-        for extra, n in ((1, 200), (5, 500))
-    ),
-    *(
-        Study(
-            name,
-            n,
-            d.rivals,
-            pair(cvecon.cv_ols, "y ~ x0 + x1", "y ~ x0 + x2"),
-            extra={"signal": signal},
-        )
-        for name, signal in (("Overlapping", 0.0), ("Non-nested", 0.5))
-        for n in (100, 500)
-    ),
-    Study("Local constant against local linear", 500, d.sloped, kernels, extra={"guess": 0.3}),
-    Study("AR(1) against AR(2)", 200, d.second_lag, lag_orders, extra={"guess": 0.1}),
-    Study(
-        "Horizon 4, one extra predictor",
-        200,
-        d.leading,
-        pair(cvecon.cv_ar, "y", "y ~ lag(x, 1)", lags=1, horizon=4, time="t"),
-        extra={"guess": 0.2},
-    ),
-    *(
-        Study(
-            f"Panel, {name}, 1 extra",
-            n,
-            d.panel,
-            pair(cvecon.cv_panel, TWO, THREE, model=name, target=target, **PANEL),
-            extra={"guess": 1 / np.sqrt(n)},
-        )
-        for name, target, n in (
-            ("pooled", "level", 50),
-            ("fe", "within", 50),
-            ("fe", "within", 200),
-            ("re", "level", 50),
-        )
-    ),
-]
 
 
 def signalled(name, t, function=cvecon.cv_ols, extra=1, reps=2000):
@@ -270,8 +188,6 @@ def signalled(name, t, function=cvecon.cv_ols, extra=1, reps=2000):
         f"{name}, t = {t}", n, partial(d.nested, extra=extra), fit, reps, truth, {"signal": signal}
     )
 
-
-POWER = [signalled("One extra regressor", t) for t in (3, 4)]
 
 DIFFERENCES = [
     *(signalled("OLS, 1 extra", t) for t in (0, 1, 2, 4, 10, 67)),

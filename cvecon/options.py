@@ -69,8 +69,9 @@ class Options(TypedDict, total=False):
         Observations, before lagging, in a fixed rolling window. The default is to expand.
     strata : column
         Each fold gets the same share of each stratum.
-    repeats : int
-        Repeat K-fold with new folds, and average each row's loss.
+    repeats : int or "auto"
+        Repeat K-fold with new folds, and average each row's loss. `"auto"` repeats until the noise
+        from the choice of folds is under a tenth of the standard error: 5 to 50 times.
     seed : int
         Seeds the folds, learners and simulated critical values.
     weights : column
@@ -99,7 +100,7 @@ class Options(TypedDict, total=False):
     first_origin: Annotated[Any, None]
     window: Annotated[int | None, None]
     strata: Annotated[Any, None]
-    repeats: Annotated[int, 1]
+    repeats: Annotated[int | str, 1]
     seed: Annotated[int, 0]
     weights: Annotated[Any, None]
     weighted_loss: Annotated[bool, True]
@@ -140,8 +141,9 @@ def read_options(given: Options, own: Iterable[str] = ()) -> Options:
     check_choice("engine", options["engine"], ("auto", "refit"))
     check_flag("weighted_loss", options["weighted_loss"])
     check_integer("seed", options["seed"], 0)
-    repeats = check_integer("repeats", options["repeats"], 1)
-    check_count("repeats", repeats, MAX_REPEATS, "Ten or twenty are usually enough.")
+    if options["repeats"] != "auto":
+        repeats = check_integer("repeats", options["repeats"], 1)
+        check_count("repeats", repeats, MAX_REPEATS, "Ten or twenty are usually enough.")
     if options["scheme"] is not None:
         check_choice("scheme", options["scheme"], SCHEMES)
     for name, minimum in (("gap", 0), ("initial", 1), ("window", 1)):

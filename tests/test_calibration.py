@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks import simulation, studies
+from benchmarks import hard_cases, pairs, simulation, studies
 
 REPS = 300
 
@@ -25,6 +25,7 @@ def slack(rate):
         (studies.ESTIMATORS, "Quantile 0.9, squared loss", 200, True),
         (studies.SERIES, "AR(3)", 200, False),
         (studies.SERIES, "Rolling, 200 origins, heavy ridge", 300, False),
+        (hard_cases.HARD, "Groups sized like US states", 50, False),
         (studies.PANELS, "FE, level, correlated effects", 50, False),
     ],
 )
@@ -34,11 +35,17 @@ def test_coverage(table, name, n, plain_fails):
     assert not plain_fails or found["Plain"] < 0.85
 
 
-def test_nested_size_and_power():
-    assert simulation.rejection(study(studies.SIZE, "Nested, 5 extra", 500), REPS)[
-        "Rejects"
-    ] < 0.05 + slack(0.05)
-    assert simulation.rejection(studies.POWER[1], REPS)["Rejects"] > 0.8 - slack(0.8)
+@pytest.mark.parametrize(
+    ("name", "n", "power"),
+    [
+        ("Nested, 1 extra", 500, 0.83),
+        ("Series, 1 extra", 200, 0.69),
+        ("Distinct, 1 and 1", 200, 0.7),
+    ],
+)
+def test_size_and_power(name, n, power):
+    found = simulation.rejection(study(pairs.PAIRS, name, n), REPS)
+    assert found["Size"] < 0.05 + slack(0.05) and found["Power"] > power - slack(power)
 
 
 def test_nested_interval_covers_when_there_is_no_signal():

@@ -1,5 +1,7 @@
 """Formulas and columns as users of R and Stata write them."""
 
+import inspect
+
 import numpy as np
 import pandas as pd
 import patsy
@@ -112,3 +114,10 @@ def test_full_fit_predicts_new_frames(data, engine, monkeypatch):
     pd.testing.assert_series_equal(cv_ols(formula, data).full_fit.predict(data[50:]), expected)
     lagged = cv_ols("y ~ lag(x, 1) + w + g", data, time="time").full_fit
     pd.testing.assert_series_equal(lagged.predict(data[:49:-1]), expected[::-1])
+
+
+@pytest.mark.parametrize("name", [name for name in cvecon.__all__ if name.startswith("cv_")])
+def test_every_shared_option_is_in_each_signature(name):
+    parameters = inspect.signature(getattr(cvecon, name)).parameters
+    assert set(cvecon.Options.__annotations__) <= set(parameters)
+    assert parameters["seed"].default == 0

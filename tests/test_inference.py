@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import statsmodels.api as sm
-from arch.bootstrap import MCS
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
@@ -13,7 +12,6 @@ from statsmodels.stats.multitest import multipletests
 
 import cvecon
 from cvecon import cv_ols
-from cvecon.inference.nested import NestedTest
 from tests.data import assert_same, make_data, text
 
 
@@ -81,7 +79,10 @@ def test_refined_formula(data, grouped, weighted):
     )
     held_out = L[fold, np.arange(n)]
     u = sums(held_out, influence)
-    bse = np.sqrt(variance(u) + 3 / 4 * sum(variance(sums(row - L.mean(axis=0))) for row in L))
+    mass = np.bincount(units, w) / n
+    first_order = (len(u) - 1) / len(u) * np.sum((u / n / (1 - mass)) ** 2)  # the jackknife
+    first_order = first_order if grouped else variance(u)
+    bse = np.sqrt(first_order + 3 / 4 * sum(variance(sums(row - L.mean(axis=0))) for row in L))
     adjusted = w @ (held_out + np.abs(full.resid) - np.bincount(fold, w) @ L / n) / n
     df = min(len(u) - 1, 2 * len(u) / (stats.kurtosis(u, fisher=False) - 1))
     factor = np.exp(stats.t.ppf(0.975, df) * bse / adjusted)
@@ -138,49 +139,21 @@ def test_li_refuses_a_learner_that_interpolates(data):
 
 
 @pytest.mark.parametrize(
-    ("weights", "folds", "repeats"), [((1.0,), 5, 1), ((1.0,), 2, 1), ((0.7, 0.2, 0.1), 10, 3)]
-)
-def test_nested_distribution_matches_simulation(weights, folds, repeats):
-    rng, shape, dof = np.random.default_rng(0), (400_000, len(weights)), repeats * (folds - 1)
-    draws = ((rng.standard_normal(shape) + 1) ** 2 - 2 * rng.chisquare(dof, shape) / dof) @ weights
-    for level in (0.005, 0.025, 0.5, 0.975, 0.995):
-        below = NestedTest(np.quantile(draws, level), 1, weights, folds, repeats, 0).tails()[0]
-        assert below == pytest.approx(level, abs=0.12 * min(level, 1 - level))
-
-
-@pytest.mark.parametrize(
     ("first", "second", "method"),
     [
-        (lambda d: cv_ols("y ~ x", d), lambda d: cv_ols("y ~ x + g", d), "nested"),
-        (lambda d: cv_ols("y ~ x + w", d), lambda d: cv_ols("y ~ I(x + w)", d), "nested"),
-        (lambda d: cv_ols("y ~ x", d), lambda d: cv_ols("y ~ bs(x, df=4)", d), "nested"),
-        (
-            lambda d: cv_ols("y ~ x", d, groups="id"),
-            lambda d: cv_ols("y ~ x + w", d, groups="id"),
-            "nested",
-        ),
-        (
-            lambda d: cvecon.cv_logit("binary ~ x", d),
-            lambda d: cvecon.cv_logit("binary ~ x + w", d),
-            "nested",
-        ),
-        (lambda d: cv_ols("y ~ x + z1", d), lambda d: cv_ols("y ~ x + w + z2", d), "refined"),
-        (
-            lambda d: cv_ols("y ~ x", d, loss="absolute"),
-            lambda d: cv_ols("y ~ x + w", d, loss="absolute"),
-            "refined",
-        ),
+        (lambda d: cv_ols("y ~ x", d), lambda d: cv_ols("y ~ x + g", d), "fold-free"),
+        (lambda d: cv_ols("y ~ x + z1", d), lambda d: cv_ols("y ~ x + w + z2", d), "fold-free"),
         (
             lambda d: cvecon.cv_logit("binary ~ x", d),
             lambda d: cvecon.cv_probit("binary ~ x + w", d),
-            "refined",
+            "fold-free",
         ),
+        (lambda d: cv_ols("y ~ x", d), lambda d: cvecon.cv_kernel("y ~ x", d), "refined"),
         (
-            lambda d: cvecon.cv_quantreg("y ~ x", d),
-            lambda d: cvecon.cv_quantreg("y ~ x + w", d),
+            lambda d: cv_ols("y ~ x", d, time="time", scheme="rolling"),
+            lambda d: cv_ols("y ~ x + w", d, time="time", scheme="rolling"),
             "refined",
         ),
-        (lambda d: cv_ols("y ~ x", d[:25]), lambda d: cv_ols("y ~ x + w", d[:25]), "refined"),
     ],
 )
 def test_the_default_picks_its_test_and_is_symmetric(data, first, second, method):
@@ -328,29 +301,6 @@ def test_many_models(models, p_adjust):
     for method in ("auto", "subsampling"):
         kept = comparison.confidence_set(method=method)
         assert {"twin", "both"} <= set(kept) and "none" not in kept
-
-
-def test_confidence_set_matches_arch():
-    rng = np.random.default_rng(3)
-    data = make_data(3000).assign(
-        **{f"v{j}": lambda d, j=j: d.y + rng.normal(0, 2 + j / 25, 3000) for j in range(6)}
-    )
-    results = {j: cv_ols(f"y ~ v{j}", data) for j in range(6)}
-    theirs = MCS(
-        np.column_stack([r.pointwise.loss for r in results.values()]),
-        0.1,
-        4000,
-        1,
-        "R",
-        "circular",
-        seed=0,
-    )
-    theirs.compute()
-    ours = cvecon.compare(results).table.mcs_pvalue
-    assert ours.sort_index().to_numpy() == pytest.approx(
-        theirs.pvalues.Pvalue.sort_index(), abs=0.04
-    )
-    assert 0.05 < ours.iloc[1:].max() < 1
 
 
 def test_lists_are_named_by_what_differs(data):

@@ -1,64 +1,84 @@
-"""The model confidence set of Hansen, Lunde and Nason (2011)."""
+"""The set of models that holds the best one, and the optimism of the winner's error."""
+
+from collections.abc import Callable
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
 from cvecon.arrays import Array
-from cvecon.inference.evaluation import ROUNDING, Evaluation, jackknife
+from cvecon.inference.evaluation import ROUNDING
+from cvecon.inference.pair_tests import PairTest
 from cvecon.inference.subsampling import Subsamples
 
-DRAWS = 20_000
+DRAWS = 10_000
+HOPELESS = 1e-8  # a tail below it needs no other rival, and no simulation
 
 
-def elimination_pvalues(errors: Array, scale: Array, draws: Array) -> Array:
-    """Each model's p-value for staying in the set.
+def normal_draws(covariance: Array) -> Array:
+    """(draws, models). They are always the same, so that no result depends on a seed."""
+    roots, axes = np.linalg.eigh(covariance)
+    root = (axes * np.sqrt(roots.clip(0))) @ axes.T
+    half = np.random.default_rng(0).standard_normal((DRAWS // 2, len(root))) @ root
+    return np.concatenate([half, -half])
 
-    Differences are divided by `scale` (models by models), and `draws` (draws by models) are from
-    the joint distribution of the errors about their expectations.
+
+def set_pvalues(test: Callable[[int, int], PairTest], errors: Array, covariance: Array) -> Array:
+    """For each model, the largest alpha at which it stays in the set.
+
+    A model leaves when its worst showing against any rival is too bad for one that ties with all
+    the models still left. The worst leaves first, as in Hansen, Lunde and Nason (2011).
+
+    Parameters
+    ----------
+    test : gives the test of two models, by their places
+    errors : (models,) array, the errors that those tests compare
+    covariance : (models, models) array, of the errors
     """
-    distinct = scale > 0
-    weight = np.where(distinct, 1 / np.where(distinct, scale, 1), 0)
-    gaps = errors[:, None] - errors
-    statistics = np.where(distinct | (gaps == 0), gaps * weight, np.copysign(np.inf, gaps))
-    left, removed = list(range(len(errors))), []
-    while len(left) > 1:
-        worst = statistics[np.ix_(left, left)].max(axis=1)
-        removed.append((left.pop(int(worst.argmax())), worst.max()))
-    # The order of removal does not depend on the draws, so their maxima build up in reverse.
-    largest, steps = np.zeros(len(draws)), []
-    for model, statistic in reversed(removed):
-        spread = np.abs(draws[:, left] - draws[:, [model]]) * weight[model, left]
-        largest = np.maximum(largest, spread.max(axis=1))
-        steps.append(np.mean(largest >= statistic))
-        left.append(model)
-    pvalues = np.ones(len(errors))
-    pvalues[[model for model, _ in removed]] = np.maximum.accumulate(steps[::-1])
+    count, order = len(errors), np.argsort(errors, kind="stable").tolist()
+    tails, own = np.ones(count), np.ones(count)
+    for rank, model in enumerate(order):
+        for rival in order[:rank]:
+            pair = test(model, rival)
+            if (tail := pair.tails()[1]) < tails[model]:
+                tails[model], own[model] = tail, pair.pvalue("two-sided")
+            if tails[model] < HOPELESS:
+                break
+    draws, left, pvalues, highest = normal_draws(covariance), set(order), np.ones(count), 0.0
+    for model in np.argsort(tails, kind="stable").tolist():
+        left.remove(model)
+        chance = tails[model] * len(left) if left else 1.0
+        if HOPELESS <= tails[model] < 1 and len(left) > 1:
+            chance = _any_beats(draws[:, [model]] - draws[:, sorted(left)], tails[model])
+        # No model leaves on a difference that its own two-sided test would not find.
+        pvalues[model] = highest = min(1.0, max(highest, chance, own[model]))
     return pvalues
 
 
-def refined_pvalues(evaluations: list[Evaluation], seed: int) -> Array:
-    """By the largest studentised difference, with the refined joint covariance."""
-    corrected = all(each.correction is not None for each in evaluations)
-    errors = np.array([each.adjusted if corrected else each.error for each in evaluations])
-    best = evaluations[int(errors.argmin())]
-    columns = np.array([each.column - best.column for each in evaluations])
-    covariance = best.dependence.covariance(columns)
-    folds = [
-        [a.minus(b) for a, b in zip(each.folds, best.folds, strict=True)] for each in evaluations
-    ]
-    covariance += jackknife(
-        folds, [each.loss - best.loss for each in evaluations], best.share, best.dependence
-    )[1]
-    own = covariance.diagonal()[:, None] + covariance.diagonal()
-    variance = own - 2 * covariance
-    same = variance <= 1e-13 * own + (ROUNDING * best.error) ** 2
-    errors = _merge_ties(errors, same)
+def _any_beats(differences: Array, tail: float) -> float:
+    """The chance that any of (draws, rivals) normal differences is in its upper `tail`.
 
-    rng = np.random.default_rng(seed)
-    roots, axes = np.linalg.eigh(covariance)
-    draws = rng.standard_normal((DRAWS, len(errors))) @ (axes * np.sqrt(np.maximum(roots, 0))).T
-    df = float(np.median([best.dependence.df(c) for c in columns if c.any()] or [1]))
-    draws /= np.sqrt(rng.chisquare(df, (DRAWS, 1)) / df)
-    return elimination_pvalues(errors, np.sqrt(np.where(same, 0, variance)), draws)
+    Given that one rival is, the others' values follow by regression. The chance is the sum of the
+    tails over the mean count of rivals that are (Owen, Maximov and Chertkov 2019), which keeps its
+    accuracy however small it is.
+    """
+    spread = differences.std(axis=0)
+    scores = differences[:, spread > 1e-9 * spread.max()]
+    if not scores.size:
+        return tail
+    scores = scores / scores.std(axis=0)
+    count, rivals = scores.shape
+    chosen, each = np.arange(count) % rivals, np.arange(count)
+    own = scores[each, chosen]
+    beyond = -ndtri(tail * ndtr(own).clip(1e-12))
+    scores = scores + (beyond - own)[:, None] * (scores.T @ scores / count)[chosen]
+    return float(tail * rivals * np.mean(1 / (scores >= -ndtri(tail) - 1e-9).sum(axis=1).clip(1)))
+
+
+def winners_optimism(errors: Array, covariance: Array) -> float:
+    """By how many of its standard errors the lowest of the (models,) errors is too low."""
+    draws, spread = normal_draws(covariance), np.sqrt(covariance.diagonal()).clip(1e-300)
+    winner = (errors + draws).argmin(axis=1)
+    return float(np.mean(-draws[np.arange(len(draws)), winner] / spread[winner]))
 
 
 def subsampling_pvalues(errors: Array, subsamples: Subsamples) -> Array:
@@ -69,10 +89,9 @@ def subsampling_pvalues(errors: Array, subsamples: Subsamples) -> Array:
     pairs = np.argwhere(np.triu(~same)).tolist()
     rates = [subsamples.test(a, b, errors[a] - errors[b]).rate for a, b in pairs]
     draws = subsamples.rescaled(subsamples.deviations(drawn, errors), min(rates, default=0.5))
-    return elimination_pvalues(_merge_ties(errors, same), 1.0 * ~same, draws)
-
-
-def _merge_ties(errors: Array, same: Array) -> Array:
-    """Give models that differ only by rounding the same error, so that they stay together."""
-    equal = same & np.isclose(errors[:, None], errors, rtol=1e-9, atol=0)
-    return errors[equal.argmax(axis=1)]
+    errors = errors[same.argmax(axis=1)]  # models that differ only by rounding stay together
+    left, pvalues, highest = np.argsort(errors).tolist(), np.ones(len(errors)), 0.0
+    while len(left) > 1:
+        chance = np.mean(np.ptp(draws[:, left], axis=1) >= np.ptp(errors[left]))
+        pvalues[left.pop()] = highest = max(highest, float(chance))
+    return pvalues

@@ -27,12 +27,17 @@ def evaluate(crossfit: CrossFit, scorer: Scorer, dependence: Dependence) -> Eval
     loss = _average(losses)
     fold_means, second_order = jackknife([folds], [loss], share, dependence)
     influence, correction = np.zeros(len(loss)), None
-    if is_root_n(scorer, passes[0].parts):
+    variance, root_n = float(second_order[0, 0]), is_root_n(scorer, passes[0].parts)
+    if root_n:
         whole = passes if crossfit.reduced else passes[:1]  # otherwise all repeats agree
         influence = _average([_influence(scorer, each.parts) for each in whole])
-        if not dependence.serial and not passes[0].splits.forward_only:
-            pairs = zip(passes, fold_means, strict=True)
-            correction = float(np.mean([_burman(scorer, each, means) for each, means in pairs]))
+    if not dependence.serial and not passes[0].splits.forward_only:
+        correct = _burman if root_n else _learning_curve
+        correction = float(
+            np.mean([correct(scorer, *each) for each in zip(passes, fold_means, strict=True)])
+        )
+        if at_minimum(scorer, passes[0].parts) and scorer.predicts_classes:
+            variance = min(variance, _through_optimism(scorer, passes[0].parts, loss, dependence))
     reach = _reach(scorer, passes[0].splits)
     return Evaluation(
         loss,
@@ -42,8 +47,9 @@ def evaluate(crossfit: CrossFit, scorer: Scorer, dependence: Dependence) -> Eval
         correction,
         dependence,
         folds,
-        float(second_order[0, 0]),
+        variance,
         partial(_in_sample, scorer, passes[0].parts, dependence, reach),
+        np.array([share @ each for each in losses]),
     )
 
 
@@ -132,6 +138,32 @@ def _burman(scorer: Scorer, found: Pass, fold_means: Array) -> float:
         shifts = Matrix(span.contract(steps.T).T).gram(fold_share)
         rise += slopes @ X.dot(fold_share @ steps) + np.vdot(shifts, span.gram)
     return float(-rise)
+
+
+def _learning_curve(scorer: Scorer, found: Pass, fold_means: Array) -> float:
+    """For a learner: how much better the full fit is than the folds' fits, on their training rows.
+
+    More rows make a flexible learner's training loss worse, so a gain there is a fall in bias,
+    as when a fixed penalty weighs less. Burman's correction would also count a tree's overfit.
+    """
+    if found.merged or not found.splits.complementary:
+        return 0.0
+    share, folds = scorer.share, len(found.splits)
+    trained = (folds * fold_means.mean() - share @ scorer.losses(found.held_out)) / (folds - 1)
+    return min(0.0, float(share @ scorer.losses(fitted_by_part(found.parts)) - trained))
+
+
+def _through_optimism(
+    scorer: Scorer, parts: list[Part], loss: Array, dependence: Dependence
+) -> float:
+    """The covariance of each row's loss with what it costs the other rows, by moving the fit.
+
+    V2 equals this for least squares with normal errors. A class has a bounded residual, and there
+    V2 is several times too large.
+    """
+    fitted, share = scorer.losses(fitted_by_part(parts)), scorer.share
+    columns = np.array([share * (each - share @ each) for each in (fitted, loss - fitted)])
+    return max(float(dependence.covariance(columns)[0, 1]), 0.0)
 
 
 def _reach(scorer: Scorer, splits: Splits) -> Array | float:

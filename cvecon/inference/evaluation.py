@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from cvecon.arrays import Array, chunks
-from cvecon.inference.variance import Dependence
+from cvecon.inference.variance import Dependence, kurtosis
 
 ROUNDING = 1e-9  # relative differences below this are the solvers' tolerance
 
@@ -44,6 +44,7 @@ class Evaluation:
     folds: list[FoldLosses]  # one for each repeat
     known_second_order: float | None
     in_sample: Callable[[], InSample]
+    by_repeat: Array  # (repeats,), each one's error
 
     @cached_property
     def error(self) -> float:
@@ -65,7 +66,7 @@ class Evaluation:
 
     @cached_property
     def first_order_variance(self) -> float:
-        return self.dependence.variance(self.column)
+        return self.dependence.cautious_variance(self.column, self.share)
 
     @cached_property
     def second_order_variance(self) -> float:
@@ -77,18 +78,52 @@ class Evaluation:
     def bse(self) -> float:
         return float(np.sqrt(self.first_order_variance + self.second_order_variance))
 
+    @property
+    def fold_noise(self) -> float:
+        """The standard deviation of the error over other random folds, on these same data."""
+        if (repeats := len(self.by_repeat)) > 1:
+            return float(self.by_repeat.std(ddof=1) / np.sqrt(repeats))
+        # For a smooth fit, the folds' noise is 2 / K of the second-order variance.
+        return (
+            float(np.sqrt(2 * self.second_order_variance / self.folds[0].count))
+            if self.folds
+            else 0.0
+        )
+
+    @cached_property
+    def kurtosis(self) -> float:
+        """Of the rows' or groups' parts in the error."""
+        parts = np.bincount(self.dependence.units, self.centred(self.loss))
+        return kurtosis(
+            parts, int(np.count_nonzero(np.bincount(self.dependence.units, self.share)))
+        )
+
     @cached_property
     def df(self) -> float:
         return self.dependence.df(self.column)
 
+    def equals(self, other: Evaluation) -> bool:
+        """Whether these are the same predictions, by another route."""
+        apart = self.share @ np.abs(self.loss - other.loss)
+        return bool(apart <= ROUNDING * (self.share @ np.abs(self.loss)))
+
     def minus(self, other: Evaluation) -> Evaluation:
         """The paired difference. Burman's correction applies to both models or to neither."""
         loss, correction = self.loss - other.loss, None
-        if self.share @ np.abs(loss) <= ROUNDING * (self.share @ np.abs(self.loss)):
-            zero = np.zeros(len(loss))  # the same predictions, by another route
+        if self.equals(other):
+            zero = np.zeros(len(loss))
             nothing = InSample(zero, zero)
             return Evaluation(
-                zero, zero, zero, self.share, 0.0, self.dependence, [], 0.0, lambda: nothing
+                zero,
+                zero,
+                zero,
+                self.share,
+                0.0,
+                self.dependence,
+                [],
+                0.0,
+                lambda: nothing,
+                np.zeros(1),
             )
         if self.correction is not None and other.correction is not None:
             correction = self.correction - other.correction
@@ -107,6 +142,7 @@ class Evaluation:
             [a.minus(b) for a, b in zip(self.folds, other.folds, strict=True)],
             None,
             in_sample,
+            self.by_repeat - other.by_repeat,
         )
 
     def moved(self, places: Array, dependence: Dependence) -> Evaluation:

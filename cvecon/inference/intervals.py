@@ -1,12 +1,16 @@
 """Intervals for one expected loss, and for R-squared."""
 
+from functools import partial
+
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from cvecon.arrays import Array
 from cvecon.inference.evaluation import ROUNDING, Evaluation
 
-Interval = tuple[float, float]
+type Interval = tuple[float, float]
+
+NORMAL_KURTOSIS = 15  # of a squared normal error
 
 
 def critical_value(df: float, alpha: float) -> float:
@@ -50,17 +54,52 @@ def refined(evaluation: Evaluation, kind: str, alpha: float) -> Interval:
         return symmetric(centre, std_error, evaluation.df, alpha)
     if not 0 < centre < upper:
         return centre, centre
-    df = evaluation.df
-    shared, fewer = evaluation.dependence.shared_shocks(evaluation.centred(evaluation.loss), df)
-    if kind == "rate":
-        return wilson(centre, std_error, fewer, alpha)
-    # When a few common shocks drive the loss, a calm sample understates both the mean and its
-    # variance. So only the shocks' own part goes on the log scale. Its size is set so that the
-    # upper limit matches the t statistic of df + 1 squared normal shocks.
-    part = std_error * max(np.sqrt((df + 1) / 4.6) / shared, 1.4) if shared else centre
-    part = min(float(part), centre)
-    low = logarithmic(centre, std_error, fewer, alpha)[0]
-    return low, centre - part + logarithmic(part, std_error, df, alpha)[1]
+    df, dependence = evaluation.df, evaluation.dependence
+    scale = partial(wilson if kind == "rate" else logarithmic, centre)
+    limits = [scale(std_error, df, alpha)]
+    if kind != "rate":
+        limits.append((centre, _with_one_more(evaluation, centre, alpha)))
+        if shared := dependence.shared_shocks(evaluation.centred(evaluation.loss)):
+            limits.append((centre, _with_common_shocks(centre, std_error, df, shared, alpha)))
+    if slow := dependence.slow_variance(evaluation.column):
+        limits.append(scale(np.sqrt(slow[0] + evaluation.second_order_variance), slow[1], alpha))
+    return min(low for low, _ in limits), max(high for _, high in limits)
+
+
+def _with_one_more(evaluation: Evaluation, centre: float, alpha: float) -> float:
+    """The upper limit had the sample held one more row or group like its worst.
+
+    A sample that lacks the tail's rare large losses understates both their mean and their spread.
+    Under normal errors the interval already allows for that, so the added row counts only as far
+    as the tail is heavier than theirs.
+    """
+    parts = np.bincount(evaluation.dependence.units, evaluation.centred(evaluation.loss))
+    extra = float(parts.max()) * tail_weight(evaluation)
+    return logarithmic(centre + extra, np.hypot(evaluation.bse, extra), evaluation.df, alpha)[1]
+
+
+def tail_weight(evaluation: Evaluation) -> float:
+    """From 0 for the kurtosis of a squared normal error or less, to 1 for twice that or more."""
+    return float(np.clip(evaluation.kurtosis / NORMAL_KURTOSIS - 1, 0, 1))
+
+
+def is_heavy_tailed(evaluation: Evaluation) -> bool:
+    """Whether the tail has its full weight, and the variance under 30 degrees of freedom."""
+    units = np.count_nonzero(np.bincount(evaluation.dependence.units, evaluation.share))
+    return tail_weight(evaluation) == 1 and bool(2 * units < 30 * (evaluation.kurtosis - 1))
+
+
+def _with_common_shocks(
+    centre: float, std_error: float, df: float, shared: float, alpha: float
+) -> float:
+    """The upper limit when a `shared` part of the variance comes from a few common shocks.
+
+    A calm sample understates both the mean and its variance, but only the shocks' own part of the
+    mean can grow. A mean of df + 1 squared normal shocks is sqrt((df + 1) / 2) standard errors in
+    size, and its t statistic has the tail of a part about two thirds as large on the log scale.
+    """
+    part = min(std_error * max(np.sqrt((df + 1) / 4.6) / shared, 1.4), centre)
+    return centre - part + logarithmic(part, std_error, df, alpha)[1]
 
 
 def r_squared(evaluation: Evaluation, benchmark: Array, alpha: float) -> tuple[float, float, float]:

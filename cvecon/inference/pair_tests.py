@@ -11,6 +11,7 @@ ALTERNATIVES = ("two-sided", "less", "greater")
 
 
 class PairTest(ABC):
+    estimate: float
     std_error: float
 
     @abstractmethod
@@ -59,6 +60,7 @@ def adjust_pvalues(pvalues: np.ndarray, method: str) -> np.ndarray:
         return pvalues
     if method == "bonferroni":
         return np.minimum(pvalues * len(pvalues), 1)
+    # statsmodels' Holm runs the garbage collector, which takes longer than the whole comparison.
     order = np.argsort(pvalues)
     stepped = np.maximum.accumulate(pvalues[order] * np.arange(len(pvalues), 0, -1))
     return np.minimum(stepped, 1)[np.argsort(order)]

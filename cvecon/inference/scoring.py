@@ -1,5 +1,7 @@
 """From predictions to losses and their slopes."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from cvecon.arrays import ALL, Array, Rows, as_rows, scale_rows
@@ -20,6 +22,11 @@ class Scorer:
         self.share = mass / mass.sum()
         self.weighs_as_fitted = weights is self.design.weights
 
+    @property
+    def predicts_classes(self) -> bool:
+        y = self.sample.y
+        return self.design.classes is not None or bool(((y == 0) | (y == 1)).all())
+
     def losses(self, predicted: Array) -> Array:
         """Each row's loss, and zero for a row that is not scored."""
         adjusted = self.target.adjust(self.sample, predicted)
@@ -39,6 +46,24 @@ class Scorer:
         adjusted = self.target.adjust(self.sample, predicted)[self.rows]
         slopes = self._spread(self.loss.slope(self.sample.y[self.rows], adjusted))
         return self.target.adjust_slopes(self.sample, scale_rows(slopes, self.share))
+
+    def curvatures(self, predicted: Array) -> Iterator[tuple[Array, Array]]:
+        """For each column of the prediction: its direction, and the mean loss's (rows,) curvature.
+
+        That of a log density is the outer product of its gradients.
+        """
+        y, adjusted = (
+            self.sample.y[self.rows],
+            self.target.adjust(self.sample, predicted)[self.rows],
+        )
+        for axis in np.eye(predicted.size // len(predicted)):
+            direction = np.broadcast_to(axis, (len(predicted), len(axis))).reshape(predicted.shape)
+            own = (
+                np.ones(len(y))
+                if self.loss.of_density
+                else self.loss.curvature(y, adjusted, direction[self.rows])
+            )
+            yield direction, self._spread(own) * self.share
 
     def _spread(self, values: Array) -> Array:
         if self.rows is ALL:

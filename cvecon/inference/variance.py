@@ -4,12 +4,13 @@ A column holds each row's contribution to an estimate's error, so it sums to abo
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import fft
 
-from cvecon.arrays import Array, group_sums
+from cvecon.arrays import Array, chunks, group_sums
 
 
 class Dependence(ABC):
@@ -33,10 +34,38 @@ class Dependence(ABC):
         """The factor that removes the small-sample correction from a variance."""
         return 1.0
 
-    def shared_shocks(self, column: Array, df: float) -> tuple[float, float]:
-        """The share of a loss's variance that comes from shocks common to many rows, and the
-        degrees of freedom that such shocks leave."""
-        return 0.0, df
+    @property
+    def quadratic_df(self) -> float:
+        """Of the scale that `cross_products` estimates."""
+        return float(self.units.max())
+
+    def for_differences(self) -> Dependence:
+        return self
+
+    def inflation(self, parameters: int) -> float:
+        """By how much in-sample squared scores fall short."""
+        count = self.units.max() + 1
+        return float(count / max(count - parameters, count / 2))
+
+    def cautious_variance(self, column: Array, share: Array) -> float:
+        """The default's variance. `share` is each row's weight in the mean."""
+        return self.variance(column)
+
+    def shared_shocks(self, column: Array) -> float:
+        """The share of a loss's variance that comes from shocks common to many rows."""
+        return 0.0
+
+    def slow_variance(self, column: Array) -> tuple[float, float] | None:
+        """Where shocks persist: the variance from the slowest swings alone, and its df."""
+        return None
+
+    def cross_products(self, blocks: list[Array]) -> tuple[Array, Array | None]:
+        """Of the stacked (columns, rows) blocks: by row or group, and in a series, the long run."""
+        total: Any = 0
+        for rows in chunks(blocks[0].shape[1], sum(map(len, blocks)), 2**21):
+            stacked = np.concatenate([block[:, rows] for block in blocks])
+            total = total + stacked @ stacked.T
+        return total, None
 
     def covariance(self, columns: Array) -> Array:
         scores = self.scores(columns.copy())
@@ -46,14 +75,18 @@ class Dependence(ABC):
         return float(self.covariance(column[None])[0, 0])
 
 
-def kurtosis_df(values: Array, count: int) -> float:
-    """Degrees of freedom of a variance estimated from `count` values with these tails."""
+def kurtosis(values: Array, count: int) -> float:
+    """Of `count` centred values, of which any that are zero may be left out or added."""
     largest = np.abs(values).max()
     if largest == 0:
-        return count - 1
+        return 1.0
     squares = np.square(values / largest)
-    kurtosis = count * (squares @ squares) / squares.sum() ** 2
-    return float(min(count - 1, 2 * count / max(kurtosis - 1, 1e-9)))
+    return float(count * (squares @ squares) / squares.sum() ** 2)
+
+
+def kurtosis_df(values: Array, count: int) -> float:
+    """Degrees of freedom of a variance estimated from `count` values with these tails."""
+    return min(count - 1, 2 * count / max(kurtosis(values, count) - 1, 1e-9))
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +134,29 @@ class Clustered(Dependence):
     def df(self, column: Array) -> float:
         return kurtosis_df(self.scores(column), self.count)
 
+    def cross_products(self, blocks: list[Array]) -> tuple[Array, None]:
+        sums = np.concatenate([self.scores(block) for block in blocks])
+        return sums @ sums.T * self.plug_in, None
+
+    def cautious_variance(self, column: Array, share: Array) -> float:
+        """A large group pulls the mean towards itself, and so hides its own deviation.
+
+        The jackknife undoes that. A random-effects model also lets the small groups say how far
+        the large ones could have been off. With equal sizes, both are the usual variance.
+        """
+        sums, mass = np.bincount(self.groups, column), np.bincount(self.groups, share)
+        jackknife = float(np.square(sums / (1 - mass).clip(1e-9)).sum() * self.plug_in)
+        scored, rows = mass > 0, share > 0
+        if np.ptp(mass[scored]) < 1e-9 or rows.sum() <= self.count:
+            return jackknife
+        means = sums / np.where(scored, mass, 1)
+        squares = np.bincount(self.groups, np.square(share))[scored]
+        within = np.sum(np.square(column[rows] / share[rows] - means[self.groups[rows]])) / (
+            rows.sum() - self.count
+        )
+        between = max(means[scored].var(ddof=1) - within * np.mean(squares / mass[scored] ** 2), 0)
+        return max(jackknife, float(between * mass @ mass + within * squares.sum()))
+
 
 @dataclass(frozen=True, eq=False)
 class Serial(Dependence):
@@ -111,26 +167,52 @@ class Serial(Dependence):
     horizon: int = 1  # overlapping forecasts are dependent without any common shock
     serial = True
 
+    terms: int | None = None  # how many cosines; by default, few enough for a persistent loss
+
     @property
     def label(self) -> str:  # type: ignore[override]
-        return f"HAC, {cosine_count(self.count - self.first)} cosines"
+        return f"HAC, {self._terms} cosines"
 
     @property
     def units(self) -> Array:
         return np.arange(self.count)
 
     def scores(self, columns: Array) -> Array:
-        stretches = (columns[..., : self.first], columns[..., self.first :])
-        return np.concatenate(
-            [cosines(s, cosine_count(s.shape[-1])) for s in stretches if s.shape[-1] > 1], axis=-1
-        )
+        parts = [cosines(columns[..., self.first :], self._terms)]
+        if self.first > 1:
+            parts.insert(0, cosines(columns[..., : self.first], cosine_count(self.first)))
+        return np.concatenate(parts, axis=-1)
 
     def df(self, column: Array) -> float:
-        return cosine_count(self.count - self.first)
+        return self._terms
 
-    def shared_shocks(self, column: Array, df: float) -> tuple[float, float]:
-        shared = _excess_share(self.variance(column), self.horizon * column @ column)
-        return shared, max(df * (1 - shared), min(df, 3))
+    @property
+    def quadratic_df(self) -> float:
+        return many_cosines(self.count)
+
+    def for_differences(self) -> Serial:
+        """What two models' losses share cancels, so their difference forgets sooner.
+
+        It still lasts as long as the horizon, and the cosines must be slower than that.
+        """
+        count = self.count - self.first
+        terms = min(many_cosines(count), count // (2 * self.horizon))
+        return replace(self, terms=max(terms, self._terms)) if self.first else self
+
+    def shared_shocks(self, column: Array) -> float:
+        return _excess_share(self.variance(column), self.horizon * column @ column)
+
+    def slow_variance(self, column: Array) -> tuple[float, float] | None:
+        terms = max(3, round(self._terms * (1 - self.shared_shocks(column))))
+        return (replace(self, terms=terms).variance(column), terms) if terms < self._terms else None
+
+    def cross_products(self, blocks: list[Array]) -> tuple[Array, Array]:
+        slow = np.concatenate([cosines(block, many_cosines(self.count)) for block in blocks])
+        return super().cross_products(blocks)[0], slow @ slow.T
+
+    @property
+    def _terms(self) -> int:
+        return self.terms or cosine_count(self.count - self.first)
 
 
 def _excess_share(dependent: float, independent: float) -> float:
@@ -139,6 +221,11 @@ def _excess_share(dependent: float, independent: float) -> float:
 
 def cosine_count(count: int) -> int:
     return min(count - 1, int(1.5 * np.cbrt(count)))
+
+
+def many_cosines(count: int) -> int:
+    """For scores, which are nearly uncorrelated if the model is of any use."""
+    return max(min(count - 1, int(0.73 * count ** (2 / 3))), 1)
 
 
 def cosines(columns: Array, count: int) -> Array:
@@ -184,9 +271,30 @@ class TwoWay(Dependence):
         roots, axes = np.linalg.eigh(shared)
         return self.by_period.covariance(scored) + (axes * np.maximum(roots, 0)) @ axes.T
 
-    def df(self, column: Array) -> float:
-        return self.by_period.count - 1
-
-    def shared_shocks(self, column: Array, df: float) -> tuple[float, float]:
+    def cautious_variance(self, column: Array, share: Array) -> float:
+        """Periods that happen to agree cannot make the rows' own noise go away."""
         scored = column[self.rows]
-        return _excess_share(self.by_period.variance(scored), self.by_cell.variance(scored)), df
+        return self.variance(column) + max(
+            self.by_cell.variance(scored) - self.by_period.variance(scored), 0
+        )
+
+    def df(self, column: Array) -> float:
+        """Satterthwaite's: only the part that is common to a period rests on the few periods."""
+        total = self.cautious_variance(column, column)
+        common = (
+            self.by_period.variance(column[self.rows]) * self.shared_shocks(column) / (total or 1)
+        )
+        return 1 / (
+            common**2 / (self.by_period.count - 1) + (1 - common) ** 2 / self.by_group.df(column)
+        )
+
+    def shared_shocks(self, column: Array) -> float:
+        scored = column[self.rows]
+        return _excess_share(self.by_period.variance(scored), self.by_cell.variance(scored))
+
+    def slow_variance(self, column: Array) -> tuple[float, float] | None:
+        sums = np.bincount(self.by_period.groups, column[self.rows])
+        terms = max(3, cosine_count(len(sums)))
+        if terms >= len(sums) - 1 or self.shared_shocks(column) < 1 / 2:
+            return None
+        return Serial(len(sums), terms=terms).variance(sums), terms

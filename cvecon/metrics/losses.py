@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy.special import xlogy
 
-from cvecon.arrays import Array
+from cvecon.arrays import Array, scale_rows
 from cvecon.errors import check_fraction
 from cvecon.metrics.prediction import Prediction
 
@@ -32,6 +32,26 @@ class Loss(ABC):
     def read(self, prediction: Prediction) -> Array:
         """The part of a prediction that this loss scores."""
         return prediction.point
+
+    def curvature(self, observed: Array, predicted: Array, direction: Array) -> Array:
+        """Each row's second derivative along `direction`, which has the shape of `predicted`.
+
+        A difference of slopes over a kernel's bandwidth also gives the density at a kink.
+        """
+        values = (predicted * direction).reshape(len(observed), -1).sum(axis=1)
+        step = np.full(
+            len(values),
+            _smoothing_width(observed - predicted) if observed.shape == predicted.shape else 1.0,
+        )
+        if values.min() > 0 and observed.min() >= 0:  # the loss may end at 0, and at 1
+            step = np.minimum(
+                step, np.minimum(values, np.abs(1 - values) if values.max() < 1 else values) / 4
+            )
+        shift = scale_rows(direction, step)
+        rise = (
+            self.slope(observed, predicted + shift) - self.slope(observed, predicted - shift)
+        ) * direction
+        return rise.reshape(len(observed), -1).sum(axis=1) / (2 * step).clip(1e-300)
 
 
 @dataclass(frozen=True)

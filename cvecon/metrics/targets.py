@@ -29,6 +29,10 @@ class Target:
         """Carry the loss's slopes back through `adjust`."""
         return slopes
 
+    def adjust_columns(self, sample: Sample, columns: Array) -> Array:
+        """Carry (rows, parameters) changes in the predictions through `adjust`."""
+        return columns
+
 
 class Level(Target):
     name = "level"
@@ -53,6 +57,9 @@ class Within(Target):
     def adjust_slopes(self, sample: Sample, slopes: Array) -> Array:
         weights = sample.unit_weights if self.weighted else np.ones(len(sample))
         return weights * demean(sample.individuals, slopes / weights, weights)
+
+    def adjust_columns(self, sample: Sample, columns: Array) -> Array:
+        return demean(sample.individuals, columns, sample.weights if self.weighted else None)
 
 
 class Future(Target):

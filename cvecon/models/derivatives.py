@@ -27,7 +27,12 @@ class Derivatives:
     chain : function
         The chain rule: from the loss's slopes in the predictions to its `Gradient`.
     curvature : (rows,) array, optional
-        Where row i's own Hessian is `curvature[i] * outer(X[i], X[i])`.
+        Where row i's own Hessian is `curvature[i] * outer(X[i], X[i])`. The fit is then one of an
+        index, `X[i] @ parameters`, and one Newton step leaves a row out.
+    regressors : (rows, parameters) matrix, optional
+        The index's columns, where they are not those of the scores.
+    shifted : function, optional
+        The predictions after a (rows,) shift of the index, where they are not the index itself.
     """
 
     X: Matrix
@@ -35,6 +40,8 @@ class Derivatives:
     bread: Array
     chain: Chain
     curvature: Array | None = None
+    regressors: Matrix | None = None
+    shifted: Callable[[Array], Array] | None = None
 
     @staticmethod
     def from_scores(scores: Array, bread: Array, chain: Chain) -> Derivatives:

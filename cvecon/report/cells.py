@@ -8,10 +8,10 @@ STAR_LEVELS = (0.1, 0.05, 0.01)
 
 @dataclass(frozen=True)
 class Estimate:
-    """A number with its standard error beneath it."""
+    """A number with its standard error, or else its interval, beneath it."""
 
     value: float
-    std_error: float
+    spread: float | tuple[float, float]
     pvalue: float | None = None
 
     @property
@@ -48,9 +48,9 @@ def lines_of(cell: Cell, digits: int | None, stars: bool) -> tuple[str, str]:
     if cell is None or isinstance(cell, str):
         return cell or "", ""
     if isinstance(cell, Estimate):
-        return number(
-            cell.value, digits
-        ) + cell.stars * stars, f"({number(cell.std_error, digits)})"
+        beneath = lines_of(cell.spread, digits, False)[0]
+        beneath = beneath if isinstance(cell.spread, tuple) else f"({beneath})"
+        return number(cell.value, digits) + (cell.stars if stars else ""), beneath
     if isinstance(cell, PValue):
         return "<0.001" if cell.value < 0.0005 else f"{cell.value:.3f}", ""
     if isinstance(cell, tuple):

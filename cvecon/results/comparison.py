@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cvecon.arrays import Array
 from cvecon.errors import check_choice, check_fraction, suggestion
-from cvecon.inference.confidence_set import refined_pvalues, subsampling_pvalues
+from cvecon.inference.confidence_set import subsampling_pvalues
 from cvecon.inference.pair_tests import adjust_pvalues
 from cvecon.report import plots
 from cvecon.report.cells import Cell, Estimate, PValue, Table
@@ -18,9 +19,10 @@ from cvecon.report.summary import Summary
 from cvecon.results import describe
 from cvecon.results.cv import CVResults
 from cvecon.results.pair import METHODS, PairComparison, check_settings, compare_pair, subsample
-from cvecon.studies.align import Aligned, align
+from cvecon.studies.align import align
 
 SET_ALPHA = 0.1
+NOTABLE_OPTIMISM = 0.05  # standard errors
 
 
 class ModelComparison:
@@ -45,10 +47,10 @@ class ModelComparison:
                 f"baseline={baseline!r} is not one of the models.{suggestion(baseline, results)} "
                 f"They are {', '.join(map(repr, results))}."
             )
-        self._aligned = align({repr(name): each._run for name, each in results.items()})
+        self._contest = align({repr(name): each._run for name, each in results.items()})
         self.results = {
             name: each if run is each._run else CVResults(run)
-            for (name, each), run in zip(results.items(), self._aligned.runs, strict=True)
+            for (name, each), run in zip(results.items(), self._contest.runs, strict=True)
         }
         self._baseline, self._whiteness = baseline, whiteness
         self._ranked = sorted(self.results, key=lambda name: self.results[name].cv_error)
@@ -63,7 +65,8 @@ class ModelComparison:
     def table(self) -> pd.DataFrame:
         """The models in rank order, each with its difference from the best or the baseline.
 
-        `pvalue_adjusted` allows for the comparisons in this table, and `mcs_pvalue` is the
+        `difference` is in `cv_error`, and `difference_tested` is what the test uses. Its interval
+        and `pvalue_adjusted` allow for the comparisons in this table, and `mcs_pvalue` is the
         largest `alpha` at which the model is in the confidence set.
         """
         return self._table.copy()
@@ -81,9 +84,7 @@ class ModelComparison:
         pairs, rows = list(combinations(names, 2)), []
         for first, second in combinations(range(len(runs)), 2):
             own = drawn and replace(drawn, errors=drawn.errors[..., [first, second]])
-            rows.append(
-                compare_pair(self._aligned.only(first, second), method, drawn=own).to_frame()
-            )
+            rows.append(compare_pair(self._contest, (first, second), method, drawn=own).to_frame())
         frame = pd.concat(rows, ignore_index=True)
         frame.insert(0, "first", [pair[0] for pair in pairs])
         frame.insert(1, "second", [pair[1] for pair in pairs])
@@ -104,7 +105,11 @@ class ModelComparison:
             drawn = subsample([each._run for each in results], **settings)
             pvalues = subsampling_pvalues(np.array([each.cv_error for each in results]), drawn)
         else:
-            pvalues = self._seeded(settings["seed"]) if "seed" in settings else self._set_pvalues
+            pvalues = (
+                self._set_pvalues
+                if method == "auto"
+                else self._in_rank_order(self._contest.set_pvalues(refined=True))
+            )
         return [name for name, pvalue in zip(self._ranked, pvalues, strict=True) if pvalue >= alpha]
 
     def to_frame(self) -> pd.DataFrame:
@@ -117,25 +122,32 @@ class ModelComparison:
         """The table for a paper, with `as_text()`, `as_latex()`, `as_html()` and `as_frame()`."""
         extras = {"relative": "Relative", "whiteness_pvalue": "White p"}
         extras = {column: label for column, label in extras.items() if column in self._table}
-        header = ["Model", "CV error", f"{100 * (1 - alpha):g}% interval", "Difference", "p-value"]
+        adjusted = "p-value" if self._p_adjust == "none" else f"{self._p_adjust.capitalize()} p"
+        header = [
+            "Model",
+            "CV error",
+            f"{100 * (1 - alpha):g}% interval",
+            "Tested difference",
+            adjusted,
+        ]
         rows: list[list[Cell]] = []
         for name, row in zip(self._ranked, self._table.to_dict("records"), strict=True):
-            compared, pvalue = name != self._reference, row["pvalue_adjusted"]
+            test: list[Cell] = [None, None]
+            if name != self._reference:
+                pvalue, bounds = row["pvalue_adjusted"], self._difference_interval(name, alpha)
+                test = [Estimate(row["difference_tested"], bounds, pvalue), PValue(pvalue)]
             rows.append(
                 [
                     str(name),
                     Estimate(row["cv_error"], row["bse"]),
-                    self.results[name].conf_int(alpha),
-                    Estimate(row["difference"], row["difference_bse"], pvalue)
-                    if compared
-                    else None,
-                    PValue(pvalue) if compared else None,
+                    self._interval(name, alpha),
+                    *test,
                     *(PValue(row[c]) if c.endswith("pvalue") else row[c] for c in extras),
                     "yes" if row["in_confidence_set"] else "no",
                 ]
             )
         run = self.results[self.best]._run
-        table = Table([*header, *extras.values(), "In MCS"], rows)
+        table = Table([*header, *extras.values(), "In set"], rows)
         return Summary(
             "Cross-Validation Comparison",
             describe.shared_facts(run),
@@ -158,14 +170,14 @@ class ModelComparison:
             axes["errors"],
             names,
             [r.adjusted for r in results],
-            [r.conf_int(alpha) for r in results],
+            [self._interval(name, alpha) for name in names],
             label,
         )
         plots.intervals(
             axes["differences"],
             [""] * len(names),
             [pair.adjusted for pair in pairs],
-            [pair.conf_int(alpha) for pair in pairs],
+            [self._difference_interval(name, alpha) for name in names],
             f"Paired difference from {self._reference}",
             zero=True,
         )
@@ -178,34 +190,61 @@ class ModelComparison:
     def _reference(self) -> Any:
         return self.best if self._baseline is None else self._baseline
 
-    def _only(self, *names: Any) -> Aligned:
-        return self._aligned.only(*map(list(self.results).index, names))
-
     def _pair(self, first: Any, second: Any) -> PairComparison:
         if (first, second) not in self._pairs:
-            self._pairs[first, second] = compare_pair(self._only(first, second))
+            names = list(self.results)
+            self._pairs[first, second] = compare_pair(
+                self._contest, (names.index(first), names.index(second))
+            )
         return self._pairs[first, second]
 
-    @cached_property
-    def _set_pvalues(self) -> Any:
-        return self._seeded(self.results[self.best]._run.task.plan.seed)
+    def _in_rank_order(self, values: Array) -> Array:
+        return values[list(map(list(self.results).index, self._ranked))]
 
-    def _seeded(self, seed: int) -> Any:
-        return refined_pvalues(self._only(*self._ranked).evaluations, seed)
+    @cached_property
+    def _set_pvalues(self) -> Array:
+        return self._in_rank_order(self._contest.set_pvalues())
+
+    def _interval(self, name: Any, alpha: float) -> tuple[float, float]:
+        """The winner was picked for its low error, so its limits move up by its optimism."""
+        result = self.results[name]
+        low, high = result.conf_int(alpha)
+        shift = self._contest.optimism * result.bse if name == self.best else 0.0
+        return low + shift, high + shift
+
+    @cached_property
+    def _multipliers(self) -> dict[Any, float]:
+        """By how much each p-value is adjusted. Its interval's level is divided by the same."""
+        others = [name for name in self._ranked if name != self._reference]
+        raw = np.array([self._pair(name, self._reference).pvalue for name in others]).clip(1e-300)
+        return dict(
+            zip(
+                others,
+                adjust_pvalues(raw / len(raw) ** 2, self._p_adjust) * len(raw) ** 2 / raw,
+                strict=True,
+            )
+        )
+
+    def _difference_interval(self, name: Any, alpha: float) -> tuple[float, float]:
+        return self._pair(name, self._reference).conf_int(alpha / self._multipliers.get(name, 1))
 
     @cached_property
     def _table(self) -> pd.DataFrame:
         rows = []
         for name in self._ranked:
             result, pair = self.results[name], self._pair(name, self._reference)
-            lower, upper = result.conf_int()
+            lower, upper = self._interval(name, 0.05)
+            low, high = self._difference_interval(name, 0.05)
             rows.append(
                 {
                     **{key: getattr(result, key) for key in ("cv_error", "adjusted", "bse")},
                     "lower": lower,
                     "upper": upper,
                     "difference": pair.difference,
+                    "difference_tested": pair.adjusted,
                     "difference_bse": pair.bse,
+                    "difference_lower": low,
+                    "difference_upper": high,
                     "pvalue": pair.pvalue,
                     "method": pair.method,
                     "nobs": result.nobs,
@@ -224,26 +263,47 @@ class ModelComparison:
             ]
         return table
 
-    def _summary_notes(self) -> list[str]:
-        adjusted = {"none": "are not adjusted"}.get(
-            self._p_adjust, f"have {self._p_adjust.capitalize()}'s adjustment"
+    def _test_note(self) -> str:
+        others = [name for name in self._ranked if name != self._reference]
+        refined = [
+            str(name) for name in others if self._pair(name, self._reference).method == "refined"
+        ]
+        plan = self.results[self.best]._run.task.plan
+        tested = "the fold-free test of the leave-one-out difference"
+        if plan.scheme == "given":
+            tested = "the fold-free test, centred on the given folds"
+        if len(refined) == len(others):
+            tested = "a paired t test"
+        elif refined:
+            tested += f" (for {', '.join(refined)}, a paired t test)"
+        adjustment = "are not adjusted"
+        if self._p_adjust != "none":
+            count = "one comparison" if len(others) == 1 else f"{len(others)} comparisons"
+            adjustment = f"have {self._p_adjust.capitalize()}'s adjustment for {count}"
+        return (
+            f"Standard errors are in parentheses. Differences are from {self._reference}, by "
+            f"{tested}. Their p-values, and their intervals in brackets, {adjustment}."
         )
-        nested = [
-            str(name)
-            for name in self._ranked
-            if self._pair(name, self._reference).method == "nested"
-        ]
-        tests = f"the nested test for {', '.join(nested)}, and otherwise " * bool(nested)
-        notes = [
-            f"Refined standard errors in parentheses. Differences are from {self._reference}, "
-            f"paired by row. Their p-values use {tests}the refined test, and {adjusted}.",
-            f"MCS is the {1 - SET_ALPHA:.0%} model confidence set.",
-        ]
-        if any(each.adjusted != each.cv_error for each in self.results.values()):
+
+    def _set_note(self) -> str:
+        note = f"The set holds the best model with probability {1 - SET_ALPHA:.0%}."
+        table = self._table
+        worse = (table["pvalue_adjusted"] < SET_ALPHA) & (table["difference_tested"] > 0)
+        if others := table.index[~table["in_confidence_set"] & ~worse].tolist():
+            note += (
+                " It tests each model against every rival, and only for being worse, which also "
+                f"rules out {', '.join(map(str, others))}."
+            )
+        return note
+
+    def _summary_notes(self) -> list[str]:
+        notes = [self._test_note(), self._set_note()]
+        if self._contest.optimism > NOTABLE_OPTIMISM:
             notes.append(
-                "Intervals and tests use Burman's training-size correction where it applies."
+                f"The interval of {self.best} is moved up by {self._contest.optimism:.1f} standard "
+                "errors, because it was picked for having the lowest error."
             )
         if self._whiteness:
             notes.append("White p is the robust test of serially uncorrelated residuals.")
         notes += describe.caveats_of({name: each._run for name, each in self.results.items()})
-        return notes + self._aligned.notes
+        return notes + self._contest.notes

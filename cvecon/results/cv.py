@@ -23,10 +23,7 @@ from cvecon.studies.benchmark import r_squared
 from cvecon.studies.run import Run
 
 METHODS = {
-    "refined": (
-        "The refined SE and interval allow for estimation error, the overlap of training folds "
-        "and heavy tails."
-    ),
+    "refined": "The refined SE allows for estimation error and the overlap of training folds.",
     "li": "The SE and interval are those of Li's (2023) Theorem 3.2.",
     "wald": "The plain Wald interval ignores estimation error and the overlap of training folds.",
 }
@@ -49,7 +46,7 @@ class CVResults:
 
     @property
     def adjusted(self) -> float:
-        """`cv_error` with Burman's correction for the smaller training sets, where it applies."""
+        """`cv_error` corrected for the smaller training sets, where that applies."""
         return self._run.evaluation.adjusted
 
     @property
@@ -156,7 +153,9 @@ class CVResults:
         rows += [each._row(f"  {name}", alpha, method) for name, each in self.equations.items()]
         notes = [describe.estimand(run), METHODS[method]]
         if method == "refined" and self.adjusted != self.cv_error:
-            notes[-1] += " It is built around the adjusted error, which has Burman's correction."
+            notes[-1] += (
+                " The adjusted error allows for their smaller size, and centres the interval."
+            )
         if task.loss.name == "squared" and task.design.y.ndim == 1:
             lower, upper = np.sqrt(np.maximum(self.conf_int(alpha, method), 0))
             rows.append(["RMSE", np.sqrt(self.cv_error), None, None, lower, upper])
@@ -187,8 +186,9 @@ class CVResults:
         other : CVResults
             A model of the same outcome, under the same loss.
         method : str
-            `"auto"` uses the `"nested"` test where it holds and the general `"refined"` test
-            elsewhere. `"normal"` is Li's Theorem 4.1, and `"subsampling"` her section 4.3.
+            `"auto"` uses the `"fold-free"` test for two root-n estimators, and the `"refined"`
+            test for learners and rolling origins. `"nested"` is the fold-free test. `"normal"` is
+            Li's Theorem 4.1, and `"subsampling"` her section 4.3.
         alternative : str
             `"two-sided"`, `"less"` (this model has the lower loss) or `"greater"`.
         **settings
@@ -200,7 +200,7 @@ class CVResults:
                 f"other must be a CVResults, not {type(other).__name__}. See cv_fitted."
             )
         aligned = align({"The first model": self._run, "the second": other._run})
-        return compare_pair(aligned, method, alternative, None, **settings)
+        return compare_pair(aligned, (0, 1), method, alternative, None, **settings)
 
     def ts_diagnostics(self, lags: int | None = None) -> TSDiagnostics:
         """Test the out-of-fold residuals for serial correlation up to `lags`, and size the bias."""

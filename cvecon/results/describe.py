@@ -1,16 +1,20 @@
 """The facts and notes that summaries state about a run."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from cvecon.errors import listing
+from cvecon.inference.intervals import is_heavy_tailed
+from cvecon.inference.variance import TwoWay
 from cvecon.metrics.losses import Equations
 from cvecon.models.protocols import Caveat
 from cvecon.studies.run import Run
 
 FEW_GROUPS = 20
+FEW_PERIODS = 5
 
 
 def shared_facts(run: Run) -> list[tuple[str, str]]:
@@ -150,8 +154,36 @@ def _cautions(run: Run) -> list[str]:
             f"One row dominates the loss: row {design.index[worst]} has "
             f"{parts[worst] / parts.sum():.0%} of it. Check that row; the interval is unreliable."
         )
+    elif is_heavy_tailed(evaluation):
+        notes.append(
+            "The losses have very heavy tails. A sample of this size may lack the rare rows that "
+            f"hold much of the expected loss, so the interval is unreliable. {_lighter_loss(run)}"
+        )
+    if (
+        isinstance(two_way := evaluation.dependence, TwoWay)
+        and two_way.by_period.count < FEW_PERIODS
+    ):
+        notes.append(
+            f"With {two_way.by_period.count} scored periods, the interval says little about "
+            "shocks that are common to a period."
+        )
     if design.groups is not None and design.groups.max() + 1 < FEW_GROUPS:
         notes.append(f"With fewer than {FEW_GROUPS} groups, the interval may be too narrow.")
     if evaluation.bse == 0 and run.task.loss.name != "zero_one":
         notes.append("Every row has the same loss, so the data show no sampling variation.")
     return notes
+
+
+def _lighter_loss(run: Run) -> str:
+    """Advice that has been tried on this sample."""
+    sample = run.scorer.sample
+    if (
+        run.task.loss.name != "absolute"
+        and run.predicted.shape == sample.y.shape == run.scored.shape
+    ):
+        errors = np.where(run.scored, np.abs(sample.y - run.predicted), 0)
+        if np.isfinite(errors).all() and not is_heavy_tailed(replace(run.evaluation, loss=errors)):
+            return "On this sample, loss='absolute' has no such problem."
+    if run.task.loss.name == "squared":
+        return "Try loss='absolute', or a model of the outcome's log."
+    return "Try a model of the outcome's log, or a bounded loss."

@@ -16,18 +16,48 @@ from cvecon.report import plots
 from cvecon.report.cells import PValue, Table
 from cvecon.report.summary import Summary
 from cvecon.results.describe import caveats_of, shared_facts
-from cvecon.studies.align import Aligned
-from cvecon.studies.nesting import nested_test
-from cvecon.studies.run import Run
+from cvecon.studies.contest import Contest
+from cvecon.studies.run import STABLE, Run
 from cvecon.studies.subsamples import draw_subsamples
 
 METHODS = {
     "auto": "",
     "refined": "the general refined test, a paired t test with influence and second-order terms",
-    "nested": "the test for nested models, which allows for a difference that is not normal",
+    "fold-free": (
+        "the fold-free test, which tests the leave-one-out difference and allows for models that "
+        "are nested or nearly equal"
+    ),
+    "nested": "the fold-free test, which covers nested models",
     "normal": "Li's normal test (Theorem 4.1), which over-rejects when the models are nested",
     "subsampling": "Li's subsampling test (section 4.3), with an estimated rate of convergence",
 }
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    """What a pair's summary needs, which is worked out only if it is printed."""
+
+    first: Run
+    second: Run
+    notes: list[str]
+
+    @property
+    def shuffled(self) -> bool:
+        plan = self.first.task.plan
+        return plan.scheme == "kfold" and plan.k != "loo"
+
+    def fold_noise(self) -> float:
+        return (
+            self.first.evaluation.minus(self.second.evaluation).fold_noise if self.shuffled else 0.0
+        )
+
+    def facts(self) -> list[tuple[str, str]]:
+        runs = {"First": self.first, "Second": self.second}
+        models = [
+            (place, f"{run.task.model.name}, {run.task.design.formula}")
+            for place, run in runs.items()
+        ]
+        return models + shared_facts(self.first)
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,15 +69,19 @@ class PairComparison:
     difference : float
         The first model's `cv_error` less the second's, on their common rows and folds.
     adjusted : float
-        The difference after Burman's correction, which the default tests use.
+        The difference that is tested. For the fold-free test on generated folds it is the
+        leave-one-out difference, which no seed changes.
     method : str
-        The test that was used: `"nested"`, `"refined"`, `"normal"` or `"subsampling"`.
+        The test that was used, such as `"fold-free"` or `"refined"`.
     alternative : str
         `"two-sided"`, or `"less"` (the first model is better) or `"greater"`.
     nobs : int
         The number of rows scored.
     rate : float or None
         Subsampling's estimate of delta, where the difference converges at the rate n^delta.
+    fold_noise : float
+        How much `difference` would vary over other random folds, as a standard deviation. It is
+        measured if there are repeats, a rough estimate if not, and zero for folds that are fixed.
     """
 
     difference: float
@@ -57,8 +91,11 @@ class PairComparison:
     nobs: int
     rate: float | None
     _test: PairTest = field(compare=False)
-    _facts: list[tuple[str, str]]
-    _notes: list[str]
+    _context: Context = field(compare=False)
+
+    @cached_property
+    def fold_noise(self) -> float:
+        return self._context.fold_noise()
 
     @property
     def bse(self) -> float:
@@ -87,7 +124,7 @@ class PairComparison:
         header = [
             "",
             "estimate",
-            "adjusted",
+            "tested",
             "std err",
             "p-value",
             f"[{alpha / 2:g}",
@@ -103,25 +140,43 @@ class PairComparison:
             PValue(self.pvalue),
             *self.conf_int(alpha),
         ]
-        facts = [*self._facts, ("Test", self.method), ("Alternative", self.alternative)]
+        facts = [*self._context.facts(), ("Test", self.method), ("Alternative", self.alternative)]
         facts += [] if self.rate is None else [("Rate", f"n^{self.rate:.3f}")]
         notes = [
             "The difference is the first model's error less the second's, so a negative one "
             "favours the first.",
-            f"This is {METHODS[self.method]}.",
-            *self._notes,
+            self._test_note(),
+            *caveats_of({"First model": self._context.first, "Second model": self._context.second}),
+            *self._context.notes,
         ]
         return Summary("Cross-Validation Comparison", facts, Table(header, [row]), notes, digits)  # type: ignore[list-item]
 
     def plot(self, alpha: float = 0.05) -> Any:
         """The difference and its interval, as a matplotlib figure."""
         figure, axes = plots.panels([["difference"]], 6, 1.8)
-        centre = self.adjusted if self.method in ("nested", "refined") else self.difference
+        centre = self.adjusted
         label = f"Difference in expected loss, with {1 - alpha:.0%} interval"
         plots.intervals(
             axes["difference"], ["First less second"], [centre], [self.conf_int(alpha)], label, True
         )
         return figure
+
+    def _test_note(self) -> str:
+        fold_free = self.method in ("fold-free", "nested")
+        if fold_free and self._context.first.task.plan.scheme == "given":
+            return (
+                "This is the fold-free test, centred on your folds' own difference, "
+                "with their noise added."
+            )
+        note = f"This is {METHODS[self.method]}."
+        if fold_free or not (self.fold_noise and self.bse):
+            return note
+        share = self.fold_noise / self.bse
+        advice = " Use repeats='auto' to average it away." if share > 2 * STABLE else ""
+        return (
+            f"{note} Other folds would move the difference by about {self.fold_noise:.2g}, "
+            f"or {share:.0%} of its SE.{advice}"
+        )
 
     def __repr__(self) -> str:
         return (
@@ -152,48 +207,38 @@ def check_settings(method: str, settings: dict[str, Any]) -> None:
 
 
 def compare_pair(
-    aligned: Aligned,
+    contest: Contest,
+    places: tuple[int, int] = (0, 1),
     method: str = "auto",
     alternative: str = "two-sided",
     drawn: Subsamples | None = None,
     **settings: Any,
 ) -> PairComparison:
-    """Test one aligned run against the other. `drawn` holds their subsample errors."""
+    """Test one of a contest's runs against another. `drawn` holds their subsample errors."""
     check_choice("method", method, METHODS)
     check_choice("alternative", alternative, ALTERNATIVES)
     check_settings(method, settings)
-    first, second = aligned.runs
-    difference = aligned.evaluations[0].minus(aligned.evaluations[1])
-    test: PairTest | None = None
-    rate = None
-    if method in ("auto", "nested"):
-        test = nested_test(first, second, difference)
-        if test is None and method == "nested":
+    first, second = (contest.runs[place] for place in places)
+    one, other = (contest.evaluations[place] for place in places)
+    same, rate = one.equals(other), None
+    difference = 0.0 if same else one.error - other.error
+    if method == "auto":
+        method = "fold-free" if contest.is_fold_free(*places) else "refined"
+    if method in ("fold-free", "nested"):
+        if not contest.is_fold_free(*places):
             raise ValueError(
-                "The nested test needs one least squares or GLM design inside the other, scored "
-                "by its own objective, with no time order and ten rows or groups a parameter. "
-                "Use method='auto'."
+                f"method={method!r} needs two models with influence functions, and folds that are "
+                "not by rolling origin. Use method='auto'."
             )
-        method = "refined" if test is None else "nested"
+        test = contest.test(*places)
     elif method == "normal":
         first.check_li_applies()
         second.check_li_applies()
-        test = StudentTest(difference.error, li_std_error(difference), np.inf)
-    elif method == "subsampling" and difference.loss.any():
-        test = (drawn or subsample([first, second], **settings)).test(0, 1, difference.error)
+        test = StudentTest(difference, li_std_error(one.minus(other)), np.inf)
+    elif method == "subsampling" and not same:
+        test = (drawn or subsample([first, second], **settings)).test(0, 1, difference)
         rate = test.rate
-    models = [
-        (place, f"{run.task.model.name}, {run.task.design.formula}")
-        for place, run in (("First", first), ("Second", second))
-    ]
-    return PairComparison(
-        difference.error,
-        difference.adjusted,
-        method,
-        alternative,
-        int(first.scored.sum()),
-        rate,
-        test or StudentTest(difference.adjusted, difference.bse, difference.df),
-        models + shared_facts(first),
-        caveats_of({"First model": first, "Second model": second}) + aligned.notes,
-    )
+    else:
+        test = contest.refined(*places) if contest.is_fold_free(*places) else contest.test(*places)
+    context, nobs = Context(first, second, contest.notes), int(first.scored.sum())
+    return PairComparison(difference, test.estimate, method, alternative, nobs, rate, test, context)

@@ -13,6 +13,7 @@ from cvecon.options import Default, Options
 from cvecon.splits.shuffled import given_folds, is_splitter, random_folds
 from cvecon.splits.splits import Splits, blocks, even_edges
 
+FEWEST_AUTO_REPEATS = 5  # fewer say too little about the noise
 MAX_SLIDES = 100  # positions of the sliding block under "hvblock"
 
 _USED_BY = {
@@ -38,6 +39,7 @@ class Plan:
     horizon: int = 1
     reach: int = 0  # periods between a forecast's target and the oldest value it uses
     depth: int = 0  # the same for a training row
+    until_stable: bool = False  # add repeats until the folds hardly matter
     by_default: bool = False  # the user left the scheme and the number of folds to us
 
     def splits(self, design: Design) -> list[Splits]:
@@ -168,7 +170,7 @@ def make_plan(k: Any, options: Options, serial: bool, horizon: int = 1) -> Plan:
     if (
         k == "loo"
         and scheme == "kfold"
-        and (options["repeats"] > 1 or options["strata"] is not None)
+        and (options["repeats"] != 1 or options["strata"] is not None)
     ):
         raise ValueError("Leave-one-out has only one split, so repeats and strata cannot apply.")
     if options["initial"] is not None and options["first_origin"] is not None:
@@ -176,11 +178,12 @@ def make_plan(k: Any, options: Options, serial: bool, horizon: int = 1) -> Plan:
     return Plan(
         scheme,
         k,
-        options["repeats"],
+        FEWEST_AUTO_REPEATS if options["repeats"] == "auto" else int(options["repeats"]),
         options["seed"],
         options["gap"],
         options["initial"],
         options["first_origin"],
         options["window"],
         horizon,
+        until_stable=options["repeats"] == "auto",
     )

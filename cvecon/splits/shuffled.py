@@ -1,6 +1,7 @@
 """Random folds of rows or of whole groups, and folds that the user gives."""
 
 import copy
+import heapq
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +11,8 @@ import pandas as pd
 from cvecon.arrays import Array, group_means, renumber
 from cvecon.design.design import Design
 from cvecon.splits.splits import Splits, from_labels
+
+UNBALANCED = 1.25
 
 
 def random_folds(design: Design, k: int | str, rng: np.random.Generator) -> Splits:
@@ -26,7 +29,23 @@ def random_folds(design: Design, k: int | str, rng: np.random.Generator) -> Spli
         labels[shuffled[np.argsort(key[shuffled], kind="stable")]] = labels.copy()
     elif k != "loo":
         rng.shuffle(labels)
+        labels = labels if groups is None else _balanced(labels, np.bincount(groups), rng)
     return from_labels(labels if groups is None else labels[groups])
+
+
+def _balanced(labels: Array, sizes: Array, rng: np.random.Generator) -> Array:
+    """Deal the groups again if a fold has far more than its share of the rows.
+
+    Each goes to the fold with the fewest rows so far. The order is random, with large groups early.
+    """
+    totals = np.bincount(labels, sizes)
+    if totals.max() <= UNBALANCED * totals.mean() or np.ptp(sizes) == 0:
+        return labels
+    folds = [(0, fold) for fold in range(len(totals))]
+    for group in np.argsort(-sizes * rng.uniform(1, 2, len(sizes))).tolist():
+        rows, labels[group] = folds[0]
+        heapq.heapreplace(folds, (rows + int(sizes[group]), int(labels[group])))
+    return labels
 
 
 def given_folds(design: Design) -> Splits:

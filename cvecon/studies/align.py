@@ -1,7 +1,7 @@
 """Puts several runs on the same rows and folds."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -10,32 +10,22 @@ import numpy as np
 from cvecon.arrays import Array
 from cvecon.design.design import Design
 from cvecon.engine.task import Task
-from cvecon.inference.evaluation import Evaluation
 from cvecon.splits.plan import Plan
 from cvecon.studies.comparability import check_same_task
+from cvecon.studies.contest import Contest
 from cvecon.studies.rolling import on_common_dates
 from cvecon.studies.run import Run
 
 
-@dataclass(frozen=True, eq=False)
-class Aligned:
-    runs: list[Run]  # scored on the same rows
-    evaluations: list[Evaluation]  # with the same columns, so that they can be subtracted
-    notes: list[str]
-
-    def only(self, *places: int) -> Aligned:
-        return Aligned(
-            [self.runs[j] for j in places], [self.evaluations[j] for j in places], self.notes
-        )
-
-
-def align(named: Mapping[Any, Run]) -> Aligned:
+def align(named: Mapping[Any, Run]) -> Contest:
     """The runs on common rows and folds, with a note if any had to change."""
     names, runs, notes = list(named), list(named.values()), []
     defaults = {run.task.plan.scheme for run in runs if run.task.plan.by_default}
     if defaults == {"blocked", "rolling"}:
         runs = [_rolled(run) for run in runs]
         notes.append("One model has a trending outcome, so all were run by rolling origin.")
+    if any(run.task.plan.until_stable for run in runs):
+        runs = _with_most_repeats(runs)
     # The model whose row order and folds the others take.
     lead = max(
         runs,
@@ -62,10 +52,10 @@ def align(named: Mapping[Any, Run]) -> Aligned:
                 f"The models are scored on the {restricted[0].scored.sum():,} forecasts that all "
                 "of them made. Each kept its own training rows."
             )
-        return Aligned(restricted, evaluations, notes)
+        return Contest(restricted, evaluations, notes)
     if any(own is not None for own in rows) or not all(_same_splits(lead, run) for run in runs):
         runs, notes = _run_again(runs, rows, lead)
-    return Aligned(runs, [run.evaluation for run in runs], notes)
+    return Contest(runs, [run.evaluation for run in runs], notes)
 
 
 def on_common_rows(tasks: list[Task]) -> list[Task]:
@@ -73,6 +63,14 @@ def on_common_rows(tasks: list[Task]) -> list[Task]:
     return [
         task if own is None else replace(task, design=task.design.take(own))
         for task, own in zip(tasks, rows, strict=True)
+    ]
+
+
+def _with_most_repeats(runs: list[Run]) -> list[Run]:
+    shuffled = [run for run in runs if run.task.plan.scheme == "kfold" and run.task.plan.k != "loo"]
+    most = max(len(run.splits) for run in shuffled)
+    return [
+        run.repeated(most) if run in shuffled and len(run.splits) < most else run for run in runs
     ]
 
 
@@ -108,7 +106,11 @@ def _run_again(runs: list[Run], rows: list[Array | None], lead: Run) -> tuple[li
 
     def again(run: Run, task: Task, same_rows: bool) -> Run:
         same = same_rows and _equal_splits(run.splits, splits) and (run.scored == scored).all()
-        return run if same else Run.of(replace(task, only=scored), splits)
+        return (
+            replace(run, task=replace(run.task, plan=plan))
+            if same
+            else Run.of(replace(task, only=scored), splits)
+        )
 
     rerun = [again(*each) for each in zip(runs, tasks, unchanged, strict=True)]
     what = "folds" if all(unchanged) else "rows"

@@ -1,5 +1,6 @@
 """One whole cross-validation: the task, what the engine returned, and its evaluation."""
 
+import math
 import pickle
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,12 +13,16 @@ from cvecon.engine.task import Task
 from cvecon.engine.variant import Variant
 from cvecon.inference.evaluate import evaluate, is_root_n
 from cvecon.inference.evaluation import Evaluation
+from cvecon.inference.fold_free import Expansion
 from cvecon.inference.scoring import Scorer
 from cvecon.inference.variance import Clustered, Dependence, Independent, Serial, TwoWay
 from cvecon.metrics.losses import Loss
 from cvecon.parallel import dumps
 from cvecon.splits.splits import Splits
+from cvecon.studies.expansion import expand
 
+STABLE = 0.1  # noise from the folds, as a share of the standard error
+MOST_AUTO_REPEATS = 50
 INTERPOLATES = 0.05  # in-sample loss, as a share of the out-of-fold loss
 
 
@@ -30,7 +35,19 @@ class Run:
 
     @staticmethod
     def of(task: Task, splits: list[Splits] | None = None, main: Variant | None = None) -> Run:
-        return Run.from_crossfit(task, cross_fit(task, splits or task.splits, main))
+        run = Run.from_crossfit(task, cross_fit(task, splits or task.splits, main))
+        while (
+            task.plan.until_stable
+            and not splits
+            and run.noisy
+            and len(run.splits) < MOST_AUTO_REPEATS
+        ):
+            # The noise falls with the root of the repeats.
+            needed = (
+                len(run.splits) * (run.evaluation.fold_noise / run.evaluation.bse / STABLE) ** 2
+            )
+            run = run.repeated(min(math.ceil(needed), 2 * len(run.splits), MOST_AUTO_REPEATS))
+        return run
 
     @staticmethod
     def from_crossfit(task: Task, crossfit: CrossFit) -> Run:
@@ -54,6 +71,19 @@ class Run:
     @property
     def root_n(self) -> bool:
         return is_root_n(self.scorer, self.crossfit.passes[0].parts)
+
+    @property
+    def noisy(self) -> bool:
+        return self.evaluation.fold_noise > STABLE * self.evaluation.bse
+
+    def expansion(self) -> Expansion:
+        return expand(self.crossfit.main, self.scorer, self.evaluation.dependence)
+
+    def repeated(self, repeats: int) -> Run:
+        """With more repeats. The first ones are those that it has."""
+        task = replace(self.task, plan=replace(self.task.plan, repeats=repeats))
+        more = cross_fit(task, task.splits[len(self.splits) :], self.crossfit.main).passes
+        return Run.from_crossfit(task, replace(self.crossfit, passes=self.crossfit.passes + more))
 
     @cached_property
     def predicted(self) -> Array:

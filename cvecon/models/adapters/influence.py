@@ -13,7 +13,7 @@ from statsmodels.genmod.generalized_linear_model import GLM
 from statsmodels.regression.quantile_regression import hall_sheather
 
 from cvecon.arrays import Array, scale_rows
-from cvecon.metrics.losses import Check
+from cvecon.metrics.losses import Check, residual_sign
 from cvecon.models.derivatives import Derivatives, through
 from cvecon.numerics.inverse import scaled_inverse
 from cvecon.numerics.matrix import Matrix
@@ -42,7 +42,20 @@ def quantile(result: Any, X: Matrix, weights: Array) -> Derivatives:
     residual = np.asarray(result.resid)
     density = density_weights(residual, density_bandwidth(residual, result.q))
     score = -weights * Check(result.q).slope(result.model.endog, np.asarray(result.fittedvalues))
+    signs = residual_sign(result.model.endog, np.asarray(result.fittedvalues))
+    density *= off_plane(signs == 0, X.width)
     return Derivatives(X, score, scaled_inverse(X.gram(weights * density) / len(X)), through(X))
+
+
+def off_plane(on_plane: Array, parameters: int) -> Array | float:
+    """Weights that all but leave out the rows that the plane was drawn through.
+
+    They say nothing about the density there, unless there are more of them because of ties.
+    """
+    count = len(on_plane)
+    if on_plane.sum() <= parameters < count / 10:
+        return np.where(on_plane, 1e-2, count / (count - parameters))
+    return 1.0
 
 
 def density_bandwidth(residual: Array, q: float) -> float:

@@ -233,8 +233,12 @@ class GLMFit(Fit):
                 else likelihood.link.inverse_deriv(self._index)
             )
             found = influence.single_index(fitted, self.span.reduce(train.X), slopes)
-        return (
-            self._with_dispersion(found) if of_density and self.model.kind in DISPERSED else found
+        if not of_density:
+            return replace(found, shifted=lambda shift: likelihood.mean(self._index + shift))
+        if self.model.kind in DISPERSED:
+            return self._with_dispersion(found)
+        return replace(
+            found, shifted=lambda shift: self.model.log_density(train.y, self._index + shift, 1.0)
         )
 
     def undetermined_columns(self) -> Array:

@@ -168,7 +168,10 @@ def penalised_derivatives(
     # A standardised penalty grows with each column's variance, which is estimated too.
     scores[:, : len(spread)] -= np.square(centred) * shrinkage if standardize else shrinkage
     hessian = Matrix(rows).gram(weights * curvature) / len(train) + np.diag(ridge)
-    return Derivatives(Matrix(scores), weights, scaled_inverse(hessian), through(Matrix(rows)))
+    X = Matrix(rows)
+    return Derivatives(
+        Matrix(scores), weights, scaled_inverse(hessian), through(X), weights * curvature, X
+    )
 
 
 def standard_columns(sample: Sample) -> tuple[Array, Array, Array]:

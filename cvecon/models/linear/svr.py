@@ -1,7 +1,7 @@
 """Support vector regression: mean of max(check loss - epsilon, 0), plus a ridge penalty."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -95,8 +95,10 @@ class SVRFit(LinearFit):
         bandwidth = influence.density_bandwidth(residual, q)
         density = q * influence.density_weights(residual - model.above, bandwidth)
         density += (1 - q) * influence.density_weights(residual - model.below, bandwidth)
+        density *= influence.off_plane((over == 0) | (under == 0), len(self.coef))
         score = (q * (over + 1) + (1 - q) * (under - 1)) / 2
-        return penalised_derivatives(self, score, density, 2 * model.penalty, model.standardize)
+        found = penalised_derivatives(self, score, density, 2 * model.penalty, model.standardize)
+        return replace(found, curvature=None)  # a density is no one row's own curvature
 
     def result(self, design: Design) -> Any:
         return results.penalised(design, self.coef, self.model.penalty, quantile=True)

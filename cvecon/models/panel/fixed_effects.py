@@ -183,7 +183,11 @@ class EffectsFit(Fit):
             return self._one_way.derivatives(of_density)
         slopes = self.slopes.derivatives(False)
         if not isinstance(self.model.target, Level) and periods is None:
-            return replace(slopes, chain=through(span.reduce(self.model.within(self))))
+            within = self.model.within(self)
+            curvature = (
+                slopes.curvature if within is self.slopes.train.X else None
+            )  # not for differences
+            return replace(slopes, chain=through(span.reduce(within)), curvature=curvature)
         # The constant has its own equation: the mean outcome less the mean of the fitted part.
         X, level = self._about_centre(sample)
         count, own = len(sample), sample.unit_weights * (sample.y - level - X @ self.slopes.coef)

@@ -116,7 +116,7 @@ class IteratedFit(Fit):
                 for X, scale in zip(inputs, by_step, strict=True)
             ]
 
-        return replace(one_step, chain=chain)
+        return replace(one_step, chain=chain, curvature=None)
 
     def _fed_back(self, sample: Sample, step: int) -> list[tuple[int, OwnLag]]:
         present = (lag for lag in self.lags if lag.column in sample.names and lag.periods <= step)

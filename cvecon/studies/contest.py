@@ -1,0 +1,96 @@
+"""The default tests between models that share their rows."""
+
+from functools import cached_property
+
+import numpy as np
+
+from cvecon.arrays import Array
+from cvecon.inference.confidence_set import set_pvalues, winners_optimism
+from cvecon.inference.evaluation import Evaluation
+from cvecon.inference.fold_free import FoldFree
+from cvecon.inference.pair_tests import PairTest, StudentTest
+from cvecon.studies.run import Run
+
+
+class Contest:
+    """Runs that are scored on the same rows, with evaluations that can be subtracted."""
+
+    def __init__(self, runs: list[Run], evaluations: list[Evaluation], notes: list[str]) -> None:
+        self.runs, self.evaluations, self.notes = runs, evaluations, notes
+        self._tests: dict[tuple[int, int], PairTest] = {}
+
+    def difference(self, first: int, second: int) -> Evaluation:
+        return self.evaluations[first].minus(self.evaluations[second])
+
+    def is_fold_free(self, first: int, second: int) -> bool:
+        return first in self._expandable and second in self._expandable
+
+    def test(self, first: int, second: int) -> PairTest:
+        if (first, second) not in self._tests:
+            fold_free = self.is_fold_free(first, second)
+            self._tests[first, second] = (self._fold_free if fold_free else self.refined)(
+                first, second
+            )
+        return self._tests[first, second]
+
+    def refined(self, first: int, second: int) -> PairTest:
+        difference = self.difference(first, second)
+        dependence, column = difference.dependence.for_differences(), difference.column
+        variance = (
+            dependence.cautious_variance(column, difference.share)
+            + difference.second_order_variance
+        )
+        return StudentTest(difference.adjusted, float(np.sqrt(variance)), dependence.df(column))
+
+    def set_pvalues(self, refined: bool = False) -> Array:
+        """With `refined`, every pair takes the refined test."""
+        if not refined and len(self._expandable) == len(self.runs) and not self._given:
+            expansions = self._joint.expansions
+            errors, columns = (
+                [each.error for each in expansions],
+                [each.column for each in expansions],
+            )
+        else:
+            errors, columns = (
+                [each.adjusted for each in self.evaluations],
+                [each.column for each in self.evaluations],
+            )
+        covariance = self.evaluations[0].dependence.covariance(np.array(columns) - columns[0])
+        return set_pvalues(self.refined if refined else self.test, np.array(errors), covariance)
+
+    @cached_property
+    def optimism(self) -> float:
+        """Of the lowest error, in its own standard errors."""
+        own = self.evaluations
+        covariance = own[0].dependence.covariance(np.array([each.column for each in own]))
+        return winners_optimism(np.array([each.error for each in own]), covariance)
+
+    @cached_property
+    def _expandable(self) -> list[int]:
+        """A rolling origin is the question itself, so it keeps its own difference."""
+        return [
+            j for j, run in enumerate(self.runs) if run.root_n and not run.splits[0].forward_only
+        ]
+
+    @cached_property
+    def _joint(self) -> FoldFree:
+        lead = self.evaluations[0]
+        return FoldFree(
+            [self.runs[j].expansion() for j in self._expandable], lead.dependence, lead.share
+        )
+
+    @property
+    def _given(self) -> bool:
+        return self.runs[0].task.plan.scheme == "given"
+
+    def _fold_free(self, first: int, second: int) -> PairTest:
+        one, other = self.evaluations[first], self.evaluations[second]
+        if one.equals(other):
+            return StudentTest(0.0, 0.0, np.inf)
+        # The user's folds may be blocks of space or time, which ask their own question.
+        given = (
+            (one.adjusted - other.adjusted, len(self.runs[0].splits[0])) if self._given else None
+        )
+        return self._joint.test(
+            self._expandable.index(first), self._expandable.index(second), given
+        )

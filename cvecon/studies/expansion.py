@@ -1,0 +1,203 @@
+"""A fitted model's leave-one-out error and its second-order expansion, without any folds."""
+
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import block_diag
+
+from cvecon.arrays import Array, scale_rows
+from cvecon.engine.unseen import by_empty_cells, by_trial, undetermined
+from cvecon.engine.variant import Variant
+from cvecon.inference.fold_free import Expansion
+from cvecon.inference.scoring import Scorer
+from cvecon.inference.variance import Dependence
+from cvecon.models.derivatives import Derivatives
+from cvecon.numerics.leave_out import leave_out_shifts
+from cvecon.numerics.matrix import Matrix
+from cvecon.splits.splits import Splits, from_labels
+
+MOST_PARAMETERS = 250  # beyond it, the quadratic form would cost more than the cross-validation
+MIXTURES = 1000  # twice the parameters of any two models
+FEWEST_VALUES = 10  # a loss with fewer is a step function, which has no such expansion
+
+
+def expand(main: Variant, scorer: Scorer, dependence: Dependence) -> Expansion:
+    variant, predicted, inflation = _left_out(main, scorer, dependence)
+    derivatives = variant.derivatives
+    assert derivatives is not None
+    loss, share, count = scorer.losses(predicted), scorer.share, len(predicted)
+    error, slopes = float(share @ loss), scorer.slopes(variant.fitted)
+    column, exact = share * (loss - error), inflation is not None
+    width = derivatives.X.width * derivatives.residual.size // count
+    if width > MOST_PARAMETERS or len(np.unique(loss[:1000])) < min(FEWEST_VALUES, count / 2):
+        if not exact:
+            error -= derivatives.own_influence(slopes, dependence.units).sum() / count
+        column += derivatives.influence(slopes) / count
+        return Expansion(error, column, np.empty((0, count)), np.empty((0, 0)))
+
+    # In-sample scores are too small, by as much as in-sample residuals are.
+    scale = np.sqrt(dependence.inflation(derivatives.X.width))
+    residual = derivatives.residual * scale if inflation is None else inflation
+    ratios, effects = _proportions(derivatives, slopes), None
+    if ratios is not None:
+        scores, form, effects = _at_minimum(derivatives, residual, ratios)
+        optimism = -2 * form
+    else:
+        moved = scorer.slopes(predicted) if exact else slopes * scale
+        scores, form, optimism, gradient = _off_minimum(
+            derivatives, residual, moved, slopes, scorer, variant
+        )
+        column += gradient @ scores[: len(gradient)]
+    if not exact:
+        by_unit, long_run = dependence.cross_products([scores])
+        error += float(np.vdot(optimism, by_unit if long_run is None else long_run))
+    return Expansion(error, column, scores, form, effects)
+
+
+def _left_out(
+    main: Variant, scorer: Scorer, dependence: Dependence
+) -> tuple[Variant, Array, Array | None]:
+    """The variant that predicts most rows, each row's prediction, and that variant's residuals.
+
+    Where a Newton step can leave a row or group out, the predictions and residuals are those
+    without it. Otherwise the predictions are the full fit's, and there are no residuals.
+    """
+    regressors, scored = main.design.regressors, scorer.scored
+    with_terms, splits = (
+        cache(partial(Variant, main.task)),
+        cache(lambda: from_labels(dependence.units)),
+    )
+    has_levels = any(factor.categorical for factor in regressors.used)
+    waiting = by_empty_cells(regressors, splits(), scored) if has_levels else {}
+    plain = scored.copy()
+    for rows in waiting.values():
+        plain[rows] = False
+    parts = [
+        (main, np.flatnonzero(plain)),
+        *((with_terms(terms), rows) for terms, rows in waiting.items()),
+    ]
+    (lead, rows), *others = sorted(
+        (part for part in parts if len(part[1])), key=lambda part: -len(part[1])
+    )
+
+    def one_step(variant: Variant, rows: Array) -> tuple[Array, Array | None]:
+        found, values = variant.derivatives, variant.fitted.copy()
+        if found is None or found.curvature is None or found.residual.ndim > 1 or dependence.serial:
+            return values, None
+        X, count = found.regressors or found.X, len(values)
+        scores = found.residual if X is found.X else scale_rows(found.X.toarray(), found.residual)
+        shifts, lost = leave_out_shifts(
+            X, found.curvature, found.bread / count, scores, variant.design.groups
+        )
+        shifts[lost] = 0
+        values = values + shifts if found.shifted is None else found.shifted(shifts)
+        if lost[rows].any():
+            _refit(variant, with_terms, splits(), rows[lost[rows]], values)
+        return values, found.residual - found.curvature * shifts if X is found.X else found.residual
+
+    predicted, residual = one_step(lead, rows)
+    for variant, rows in others:
+        predicted[rows] = one_step(variant, rows)[0][rows]
+    return lead, predicted, residual
+
+
+def _refit(variant: Variant, with_terms: Any, splits: Splits, rows: Array, values: Array) -> None:
+    """Fill in `values` for the few rows on which some parameter rests alone."""
+    for fold in np.unique(splits.fold_of_row[rows]).tolist():
+        own = rows[splits.fold_of_row[rows] == fold]
+        values[own] = variant.predict(*variant.fit_fold(splits, fold), own)[1]
+        for terms, lost in by_trial(variant, with_terms, splits, own[undetermined(values[own])]):
+            _refit(with_terms(terms), with_terms, splits, lost, values)
+
+
+def _by_equation(values: Array) -> Array:
+    return values.reshape(len(values), -1).T
+
+
+def _proportions(derivatives: Derivatives, slopes: Array) -> Array | None:
+    """For each equation, the c with each row's loss gradient = -c times its score, if there is one.
+
+    There is one exactly when the fit minimises the loss that is scored.
+    """
+    probe = derivatives.bread @ np.random.default_rng(0).normal(size=len(derivatives.bread))
+    probe /= np.sqrt(np.abs(derivatives.bread.diagonal()).clip(1e-300))
+    scores = derivatives.X.dot(probe) * _by_equation(derivatives.residual)
+    gradients = sum(
+        rows.dot(probe) * _by_equation(scale) for rows, scale in derivatives.chain(slopes)
+    )
+    ratios = -(gradients * scores).sum(axis=1) / np.square(scores).sum(axis=1).clip(1e-300)
+    apart = np.linalg.norm(gradients + ratios[:, None] * scores) > 1e-5 * np.linalg.norm(gradients)
+    return None if apart or (ratios < 0).any() else ratios
+
+
+def _at_minimum(
+    derivatives: Derivatives, residual: Array, ratios: Array
+) -> tuple[Array, Array, Array | None]:
+    """The minimum of a mean loss falls by half the squared gradient, in the Hessian's metric."""
+    size = np.sqrt(np.abs(derivatives.bread.diagonal()).clip(1e-300))
+    roots, axes = np.linalg.eigh(derivatives.bread / np.outer(size, size))
+    columns = derivatives.X.dot(size[:, None] * axes * np.sqrt(roots.clip(0))).T
+    scales = np.sqrt(ratios / (2 * len(residual)))[:, None] * _by_equation(residual)
+    scores = np.concatenate([columns * scale for scale in scales[ratios > 0]])
+    scores -= scores.mean(axis=1, keepdims=True)
+    effects = _mixed(columns) if len(scores) == len(columns) else None
+    return scores, -np.eye(len(scores)), effects
+
+
+def _mixed(columns: Array) -> Array:
+    """Sums of the rows with random weights, among which the columns keep their linear relations."""
+    count = columns.shape[1]
+    if count <= MIXTURES:
+        return columns.T
+    rng = np.random.default_rng(0)  # any mixtures give the same relations
+    mixture = sparse.csc_array(
+        (rng.normal(size=count), rng.integers(MIXTURES, size=count), np.arange(count + 1)),
+        (MIXTURES, count),
+    )
+    return np.array([mixture @ column for column in columns]).T
+
+
+def _off_minimum(
+    derivatives: Derivatives,
+    residual: Array,
+    moved: Array,
+    slopes: Array,
+    scorer: Scorer,
+    variant: Variant,
+) -> tuple[Array, Array, Array, Array]:
+    """Two sets of directions: the parameters' noise, and that of the loss's gradient in them.
+
+    Returns the scores, their form, the form of the in-sample optimism, and the mean gradient.
+    `moved` and `slopes` are the loss's slopes out of sample and in it.
+    """
+    count, share = len(residual), scorer.share
+    rows = derivatives.X.dot(derivatives.bread.T / count).T
+    influence = np.concatenate([rows * each for each in _by_equation(residual)])
+    influence -= influence.mean(axis=1, keepdims=True)
+    # Parameters with unit variance, so that their units cost no digits.
+    size = np.linalg.norm(influence, axis=1).clip(1e-300)
+    roots, axes = np.linalg.eigh(influence @ influence.T / np.outer(size, size))
+    kept = roots > 1e-13 * roots[-1]
+    basis = size[:, None] * axes[:, kept] * np.sqrt(roots[kept])
+    influence = (axes[:, kept] / np.sqrt(roots[kept])).T / size @ influence
+
+    def gradients(slopes: Array) -> Array:
+        """Each row's gradient in those parameters, (parameters, rows)."""
+        parts = derivatives.chain(slopes)
+        dense = sum(
+            np.concatenate([X.toarray().T * each for each in _by_equation(scale)])
+            for X, scale in parts
+        )
+        return basis.T @ dense
+
+    hessian = np.zeros((len(influence), len(influence)))
+    for direction, curvature in scorer.curvatures(variant.fitted):
+        jacobian = scorer.target.adjust_columns(scorer.sample, gradients(direction).T)
+        hessian += Matrix(jacobian).gram(curvature)
+    noise = gradients(moved)
+    noise -= noise.sum(axis=1, keepdims=True) * share
+    cross = np.kron([[0, 0.5], [0.5, 0]], np.eye(len(hessian)))
+    form = cross + block_diag(hessian / 2, 0 * hessian)
+    return np.concatenate([influence, noise]), form, -cross, gradients(slopes).sum(axis=1)
