@@ -6,6 +6,7 @@ from cvecon.api.flexible import cv_estimator, cv_gmm, cv_kernel, cv_learner, cv_
 from cvecon.api.likelihood import cv_glm, cv_logit, cv_mle, cv_poisson, cv_probit
 from cvecon.api.linear import cv_iv, cv_ols, cv_quantreg, cv_ridge, cv_svr
 from cvecon.api.panel import cv_panel
+from cvecon.api.predictions import cv_predictions
 from cvecon.api.series import cv_ar, cv_naive, cv_var, select_lags
 from cvecon.design.sample import Sample
 from cvecon.errors import FitError
@@ -16,19 +17,26 @@ from cvecon.report.summary import Summary
 from cvecon.results.comparison import ModelComparison
 from cvecon.results.cv import CVResults
 from cvecon.results.diagnostics import TSDiagnostics
+from cvecon.results.fluctuation import Fluctuation
+from cvecon.results.horizons import HorizonComparison, HorizonResults
 from cvecon.results.pair import PairComparison
+from cvecon.results.score import Score
 
-__version__ = "0.1.1"
+__version__ = "0.2.0"
 
 __all__ = [
     "CVResults",
     "Estimator",
     "FitError",
+    "Fluctuation",
+    "HorizonComparison",
+    "HorizonResults",
     "Linearization",
     "ModelComparison",
     "Options",
     "PairComparison",
     "Sample",
+    "Score",
     "Summary",
     "TSDiagnostics",
     "check_loss",
@@ -48,6 +56,7 @@ __all__ = [
     "cv_ols",
     "cv_panel",
     "cv_poisson",
+    "cv_predictions",
     "cv_probit",
     "cv_quantreg",
     "cv_ridge",

@@ -30,10 +30,10 @@ FOREIGN = {
 
 
 class Default(int):
-    """A number of folds that the user did not choose."""
+    """A number of folds, or a horizon, that the user did not choose."""
 
 
-FIVE, TEN = Default(5), Default(10)
+ONE, FIVE, TEN = Default(1), Default(5), Default(10)
 
 
 class Options(TypedDict, total=False):
@@ -46,8 +46,8 @@ class Options(TypedDict, total=False):
     ----------
     loss : str or callable
         `"squared"`, `"absolute"`, `"check"`, `"log"`, `"brier"`, `"zero_one"`, `"deviance"`,
-        `check_loss(q)`, or a function of the arrays `(observed, predicted)` that returns each
-        row's loss. The default depends on the model.
+        `"qlike"`, `check_loss(q)`, or a function of the arrays `(observed, predicted)` that returns
+        each row's loss. The default depends on the model.
     folds : column, or scikit-learn splitter
         Folds to use as given, with no gap. Overrides `k`.
     groups : column
@@ -65,6 +65,13 @@ class Options(TypedDict, total=False):
         Observations, before lagging, in the first rolling fit. The default is half of them.
     first_origin : date
         The last period of the first rolling fit, instead of `initial`.
+    last_origin : date
+        The last period from which a rolling forecast is made. Later rows are not used.
+    refit_every : int
+        Under rolling origin, estimate again only at every so many origins.
+    horizon : int or list of int
+        With `time`: how many periods ahead to forecast. Lags count back from the origin, so lag 1
+        is the latest value known. A list returns a `HorizonResults`.
     window : int
         Observations, before lagging, in a fixed rolling window. The default is to expand.
     strata : column
@@ -98,6 +105,9 @@ class Options(TypedDict, total=False):
     gap: Annotated[int | None, None]
     initial: Annotated[int | None, None]
     first_origin: Annotated[Any, None]
+    last_origin: Annotated[Any, None]
+    refit_every: Annotated[int | None, None]
+    horizon: Annotated[Any, ONE]
     window: Annotated[int | None, None]
     strata: Annotated[Any, None]
     repeats: Annotated[int | str, 1]
@@ -140,13 +150,14 @@ def read_options(given: Options, own: Iterable[str] = ()) -> Options:
     check_choice("unseen", options["unseen"], ("reduce", "raise"))
     check_choice("engine", options["engine"], ("auto", "refit"))
     check_flag("weighted_loss", options["weighted_loss"])
+    check_integer("horizon", options["horizon"], 1)
     check_integer("seed", options["seed"], 0)
     if options["repeats"] != "auto":
         repeats = check_integer("repeats", options["repeats"], 1)
         check_count("repeats", repeats, MAX_REPEATS, "Ten or twenty are usually enough.")
     if options["scheme"] is not None:
         check_choice("scheme", options["scheme"], SCHEMES)
-    for name, minimum in (("gap", 0), ("initial", 1), ("window", 1)):
+    for name, minimum in (("gap", 0), ("initial", 1), ("window", 1), ("refit_every", 1)):
         if options.get(name) is not None:
             check_integer(name, options.get(name), minimum)
     return options

@@ -3,9 +3,12 @@
 import re
 import sys
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import wraps
+from typing import Any, cast
+
+import numpy as np
 
 from cvecon.design.build import Request, build_design
 from cvecon.design.design import Design
@@ -13,12 +16,14 @@ from cvecon.design.formula import Formula, parse_formula
 from cvecon.design.source import Source
 from cvecon.design.timeline import sort_by_time
 from cvecon.engine.task import Task
+from cvecon.errors import check_integer
 from cvecon.metrics.names import check_loss_option, find_loss
 from cvecon.metrics.targets import Target
 from cvecon.models.protocols import Model
-from cvecon.options import Options, read_options
+from cvecon.options import Options, read_options, shows_options
 from cvecon.parallel import Workers
 from cvecon.results.cv import CVResults
+from cvecon.results.horizons import by_horizon
 from cvecon.splits.plan import Plan, make_plan, series_plan
 from cvecon.splits.shuffled import is_splitter, with_splitter
 from cvecon.studies.run import Run
@@ -44,9 +49,27 @@ class Call:
         return {**shared, "folds": labels, **extra}
 
 
+def entry_point[Function: Callable[..., Any]](function: Function) -> Function:
+    """Show the shared options in the signature, and run a list of horizons one by one."""
+
+    @wraps(function)
+    def for_each_horizon(*args: Any, **options: Any) -> Any:
+        if np.ndim(options.get("horizon")) == 0:
+            return function(*args, **options)
+        horizons = [check_integer("horizon", each, 1) for each in options["horizon"]]
+        if not horizons or len(set(horizons)) < len(horizons):
+            raise ValueError(f"horizon must list distinct horizons, but it is {horizons}.")
+        found = {}
+        for horizon in horizons:
+            found[horizon] = function(*args, **options | {"horizon": horizon})
+        return by_horizon(found)
+
+    return shows_options(cast(Function, for_each_horizon))
+
+
 def read_call(k: Any, options: Options) -> Call:
-    """Call this directly from a public function, so that its caller is two frames up."""
-    entry, caller = sys._getframe(1), sys._getframe(2)
+    """Call this directly from an entry point, so that the user's frame is three up."""
+    entry, caller = sys._getframe(1), sys._getframe(3)
     options = read_options(options, own=entry.f_code.co_varnames)
     check_loss_option(options["loss"])
     names = ChainMap(dict(caller.f_locals), caller.f_globals)
@@ -76,9 +99,9 @@ def read_design(call: Call, formula: str | Formula, data: Any, **per_row: Any) -
     time, source = call.options["time"], call.source(data)
     parsed = formula if isinstance(formula, Formula) else parse_formula(formula)
     timeline = None if time is None else sort_by_time(source, time)
-    columns = call.per_row(**per_row)
+    columns, horizon = call.per_row(**per_row), call.options["horizon"]
     return build_design(
-        Request(parsed, source, call.names, columns, timeline, forecasts=time is not None)
+        Request(parsed, source, call.names, columns, timeline, horizon, time is not None)
     )
 
 
@@ -89,6 +112,8 @@ def make_task(
     if plan is None:
         serial = design.calendar is not None
         plan = series_plan(call.k, options, design) if serial else make_plan(call.k, options, False)
+    if options["last_origin"] is not None:
+        design = design.until(options["last_origin"], plan.horizon)
     if is_splitter(options["folds"]):
         design = with_splitter(design, options["folds"], options["seed"])
     return Task(

@@ -6,14 +6,16 @@ from typing import Any
 
 from cvecon.results.comparison import ModelComparison
 from cvecon.results.cv import CVResults
+from cvecon.results.horizons import HorizonComparison, HorizonResults
 
 
 def compare(
-    results: Mapping[Any, CVResults] | Sequence[CVResults],
+    results: Mapping[Any, Any] | Sequence[Any],
     *,
     baseline: Any = None,
     p_adjust: str = "holm",
-) -> ModelComparison:
+    loss: Any = None,
+) -> Any:
     """Rank models, test their differences, and find the model confidence set.
 
     Models with different rows or generated folds are run again on the common ones.
@@ -22,10 +24,14 @@ def compare(
     ----------
     results : dict or list of CVResults
         A list's models are named by their formulas, and their estimators where those differ.
+        Results at the same list of horizons give a `HorizonComparison`, and others a
+        `ModelComparison`.
     baseline : name, optional
         Show differences from this model, and errors relative to it. The default is the best.
     p_adjust : str
         `"holm"`, `"bonferroni"` or `"none"`.
+    loss : str or callable, optional
+        Score every model by this loss.
 
     Examples
     --------
@@ -41,7 +47,7 @@ def compare(
         raise TypeError(f"results must be a dict or a list, not {type(results).__name__}.")
     values = list(results.values() if isinstance(results, Mapping) else results)
     for value in values:
-        if not isinstance(value, CVResults):
+        if not isinstance(value, CVResults | HorizonResults):
             raise TypeError(
                 f"Each result must be a CVResults, not {type(value).__name__}. See cv_fitted."
             )
@@ -50,13 +56,32 @@ def compare(
     named = (
         results if isinstance(results, Mapping) else dict(zip(_names(values), values, strict=True))
     )
-    if isinstance(baseline, CVResults):
+    if isinstance(baseline, CVResults | HorizonResults):
         baseline = next((name for name, value in named.items() if value is baseline), baseline)
-    return ModelComparison(named, baseline, p_adjust)
+    if loss is not None:
+        named = {name: each.rescore(loss) for name, each in named.items()}
+    if all(isinstance(each, CVResults) for each in values):
+        return ModelComparison(named, baseline, p_adjust)
+    horizons = {
+        name: sorted(each) if isinstance(each, Mapping) else "one" for name, each in named.items()
+    }
+    first, *others = horizons.values()
+    if any(own != first for own in others):
+        raise ValueError(f"The models have different horizons: {horizons}. Give all the same list.")
+    return HorizonComparison(
+        {
+            horizon: ModelComparison(
+                {name: each[horizon] for name, each in named.items()}, baseline, p_adjust
+            )
+            for horizon in values[0]
+        }
+    )
 
 
-def _names(results: list[CVResults]) -> list[str]:
-    tasks = [each._run.task for each in results]
+def _names(results: list[Any]) -> list[str]:
+    tasks = [
+        (each if isinstance(each, CVResults) else each[max(each)])._run.task for each in results
+    ]
     estimators, formulas = (
         [p.model.name for p in tasks],
         [p.design.formula for p in tasks],

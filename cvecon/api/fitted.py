@@ -4,9 +4,9 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from cvecon.api.common import read_call
+from cvecon.api.common import entry_point, read_call
 from cvecon.api.panel import find_target
-from cvecon.api.recovery import from_linearmodels, from_statsmodels
+from cvecon.api.recovery import from_linearmodels, from_series, from_statsmodels
 from cvecon.arrays import ALL
 from cvecon.engine.variant import Variant
 from cvecon.metrics.losses import Check
@@ -15,14 +15,20 @@ from cvecon.models.likelihood.mle import MLE
 from cvecon.models.likelihood.separated import SeparatedFit
 from cvecon.models.linear.quantile import Quantile
 from cvecon.models.panel.fixed_effects import EffectsFit
-from cvecon.options import FIVE, Options, shows_options
+from cvecon.models.series.iterated import IteratedFit
+from cvecon.options import FIVE, Options
 from cvecon.results.cv import CVResults
 from cvecon.studies.run import Run
 
 
-@shows_options
+@entry_point
 def cv_fitted(
-    result: Any, k: int | str = FIVE, *, target: str | None = None, **options: Unpack[Options]
+    result: Any,
+    k: int | str = FIVE,
+    *,
+    target: str | None = None,
+    proxy: Any = None,
+    **options: Unpack[Options],
 ) -> CVResults:
     """Cross-validate a model already fitted with statsmodels or linearmodels.
 
@@ -31,12 +37,17 @@ def cv_fitted(
     options are kept. Its clusters become the `groups`, and a HAC covariance makes the rows a time
     series. A regularised, constrained or unconverged fit is refused.
 
+    It also takes ARIMA, SARIMAX, ETS and other state-space models, ARDL, VAR and arch's volatility
+    models. Those are forecast by rolling origin, and estimated again at each origin.
+
     Parameters
     ----------
     result : results object
         It becomes `full_fit`.
     target : str, optional
         For a panel model, as in `cv_panel`.
+    proxy : Series or array, optional
+        For a volatility model: the realised variance to score it on, in place of squared residuals.
     **options
         See `Options`. Column names refer to the frame of a statsmodels formula fit.
 
@@ -55,6 +66,8 @@ def cv_fitted(
         )
     kind = type(model).__name__
     from_statsmodels.refuse_other_fits(result)
+    if target is None and (series := from_series.series_task(call, result, proxy)):
+        return CVResults(Run.of(series), result)
     if kind in from_linearmodels.PANEL_MODELS:
         candidates = from_linearmodels.panel_tasks(
             call, result, find_target(target or "level", call)
@@ -92,6 +105,7 @@ def _reproduces(ours: Variant, result: Any) -> bool:
         )
     if isinstance(estimator, MLE):
         return bool(abs(fit.predict(sample, ALL).log_density().sum() - result.llf) < 0.01)
+    fit = fit.inner if isinstance(fit, IteratedFit) else fit
     mine = sample.X.dot((fit.slopes if isinstance(fit, EffectsFit) else fit).coef)
     if type(model).__name__ == "AutoReg":
         theirs = np.asarray(result.fittedvalues)[-len(sample) :]

@@ -3,18 +3,25 @@
 from collections.abc import Callable
 from typing import Any, Unpack
 
-from cvecon.api.common import cross_validate, make_task, read_call, read_design, result_of
+from cvecon.api.common import (
+    cross_validate,
+    entry_point,
+    make_task,
+    read_call,
+    read_design,
+    result_of,
+)
 from cvecon.errors import check_fraction
 from cvecon.models.flexible.custom import Custom, Estimator
 from cvecon.models.flexible.gmm import GMM
 from cvecon.models.flexible.kernel import Kernel, bandwidths_by_column
 from cvecon.models.flexible.learner import Learner
 from cvecon.models.flexible.nonlinear import NLS
-from cvecon.options import FIVE, Options, shows_options
+from cvecon.options import FIVE, Options
 from cvecon.results.cv import CVResults
 
 
-@shows_options
+@entry_point
 def cv_nls(
     formula: str,
     data: Any,
@@ -46,7 +53,7 @@ def cv_nls(
     return cross_validate(read_call(k, options), formula, data, NLS(mean, start))
 
 
-@shows_options
+@entry_point
 def cv_gmm(
     formula: str,
     data: Any,
@@ -90,7 +97,7 @@ def cv_gmm(
     return cross_validate(read_call(k, options), formula, data, gmm)
 
 
-@shows_options
+@entry_point
 def cv_kernel(
     formula: str,
     data: Any,
@@ -130,7 +137,7 @@ def cv_kernel(
     )
 
 
-@shows_options
+@entry_point
 def cv_learner(
     formula: str, data: Any, k: int | str = FIVE, *, learner: Any, **options: Unpack[Options]
 ) -> CVResults:
@@ -157,7 +164,7 @@ def cv_learner(
     return cross_validate(call, formula, data, Learner(learner, call.options["seed"]))
 
 
-@shows_options
+@entry_point
 def cv_estimator(
     formula: str,
     data: Any,

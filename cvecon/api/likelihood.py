@@ -3,16 +3,16 @@
 from collections.abc import Callable
 from typing import Any, Unpack
 
-from cvecon.api.common import cross_validate, read_call
+from cvecon.api.common import cross_validate, entry_point, read_call
 from cvecon.errors import check_choice
 from cvecon.models.likelihood.discrete import likelihood_model
 from cvecon.models.likelihood.families import make_family
 from cvecon.models.likelihood.glm import GLM, discrete_glm
-from cvecon.options import FIVE, Options, shows_options
+from cvecon.options import FIVE, Options
 from cvecon.results.cv import CVResults
 
 
-@shows_options
+@entry_point
 def cv_glm(
     formula: str,
     data: Any,
@@ -54,7 +54,7 @@ def cv_glm(
     return cross_validate(call, formula, data, glm, offset=offset, exposure=exposure)
 
 
-@shows_options
+@entry_point
 def cv_logit(
     formula: str, data: Any, k: int | str = FIVE, *, offset: Any = None, **options: Unpack[Options]
 ) -> CVResults:
@@ -74,7 +74,7 @@ def cv_logit(
     return cross_validate(read_call(k, options), formula, data, glm, offset=offset)
 
 
-@shows_options
+@entry_point
 def cv_probit(
     formula: str, data: Any, k: int | str = FIVE, *, offset: Any = None, **options: Unpack[Options]
 ) -> CVResults:
@@ -83,7 +83,7 @@ def cv_probit(
     return cross_validate(read_call(k, options), formula, data, glm, offset=offset)
 
 
-@shows_options
+@entry_point
 def cv_poisson(
     formula: str,
     data: Any,
@@ -98,7 +98,7 @@ def cv_poisson(
     return cross_validate(call, formula, data, glm, offset=offset, exposure=exposure)
 
 
-@shows_options
+@entry_point
 def cv_mle(
     formula: str,
     data: Any,

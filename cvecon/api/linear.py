@@ -4,7 +4,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from cvecon.api.common import cross_validate, read_call
+from cvecon.api.common import cross_validate, entry_point, read_call
 from cvecon.design.formula import parse_formula
 from cvecon.errors import check_choice, check_flag, check_fraction, check_non_negative
 from cvecon.models.linear.iv import IV, METHODS
@@ -14,11 +14,11 @@ from cvecon.models.linear.ridge import Ridge
 from cvecon.models.linear.smearing import Smearing
 from cvecon.models.linear.svr import SVR
 from cvecon.models.protocols import Model
-from cvecon.options import FIVE, Options, shows_options
+from cvecon.options import FIVE, Options
 from cvecon.results.cv import CVResults
 
 
-@shows_options
+@entry_point
 def cv_ols(
     formula: str,
     data: Any,
@@ -61,7 +61,7 @@ def cv_ols(
     return cross_validate(call, formula, data, model)
 
 
-@shows_options
+@entry_point
 def cv_quantreg(
     formula: str, data: Any, k: int | str = FIVE, *, q: float = 0.5, **options: Unpack[Options]
 ) -> CVResults:
@@ -86,7 +86,7 @@ def cv_quantreg(
     return cross_validate(read_call(k, options), formula, data, Quantile(check_fraction("q", q)))
 
 
-@shows_options
+@entry_point
 def cv_ridge(
     formula: str,
     data: Any,
@@ -123,7 +123,7 @@ def cv_ridge(
     return cross_validate(call, formula, data, ridge if any(penalties) else OLS())
 
 
-@shows_options
+@entry_point
 def cv_svr(
     formula: str,
     data: Any,
@@ -165,7 +165,7 @@ def cv_svr(
     return cross_validate(call, formula, data, svr)
 
 
-@shows_options
+@entry_point
 def cv_iv(
     formula: str,
     data: Any,

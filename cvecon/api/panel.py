@@ -6,7 +6,7 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
-from cvecon.api.common import Call, make_task, read_call, result_of
+from cvecon.api.common import Call, entry_point, make_task, read_call, result_of
 from cvecon.arrays import renumber
 from cvecon.design.build import Request, build_design
 from cvecon.design.design import Design
@@ -19,14 +19,14 @@ from cvecon.models.panel.base import Panel
 from cvecon.models.panel.fixed_effects import FirstDifferences, FixedEffects
 from cvecon.models.panel.pooled import Between, Pooled
 from cvecon.models.panel.random_effects import RandomEffects
-from cvecon.options import FIVE, Options, shows_options
+from cvecon.options import FIVE, Options
 from cvecon.results.cv import CVResults
 from cvecon.splits.plan import Plan, make_plan
 
 _EFFECTS = {"EntityEffects": "entity", "FixedEffects": "entity", "TimeEffects": "time"}
 
 
-@shows_options
+@entry_point
 def cv_panel(
     formula: str,
     data: Any,
@@ -116,9 +116,13 @@ def panel_task(
     plan, timeline = _plan(call, target.name), sort_by_time(source, time, entity)
     if isinstance(estimator, FirstDifferences):
         timeline.require_regular("First differences")
+        if plan.refit_every > 1:
+            raise ValueError(
+                "First differences forecast from each origin's last row. Drop refit_every."
+            )
     design = _grouped(
         build_design(
-            Request(formula, source, call.names, call.per_row(), timeline, forecasts=future)
+            Request(formula, source, call.names, call.per_row(), timeline, plan.horizon, future)
         )
     )
     if future and (by_time or _has_period_dummies(design)):
@@ -137,7 +141,15 @@ def _plan(call: Call, target: str | None) -> Plan:
                 "target='future' always uses rolling origin, so it takes no folds or other scheme."
             )
         return make_plan(call.k, {**options, "scheme": "rolling"}, serial=True)
-    for name in ("scheme", "gap", "initial", "first_origin", "window"):
+    for name in (
+        "scheme",
+        "gap",
+        "initial",
+        "first_origin",
+        "last_origin",
+        "refit_every",
+        "window",
+    ):
         if options.get(name) not in (None, "kfold"):
             raise ValueError(
                 f"target={target!r} holds out whole individuals, so {name} has no effect. For "

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
-from cvecon.api.common import Call, make_task, read_call, result_of
+from cvecon.api.common import Call, entry_point, make_task, read_call, result_of
 from cvecon.design.build import Request, build_design
 from cvecon.design.design import Design
 from cvecon.design.dynamics import Dynamics
@@ -20,9 +20,11 @@ from cvecon.limits import check_design_size
 from cvecon.metrics.targets import Path
 from cvecon.models.flexible.learner import Learner
 from cvecon.models.protocols import Model
-from cvecon.models.series.autoregression import Autoregression, RandomWalk
+from cvecon.models.series.autoregression import Autoregression
+from cvecon.models.series.benchmarks import Drift, RandomWalk
 from cvecon.models.series.iterated import Iterated
-from cvecon.options import TEN, Options, shows_options
+from cvecon.models.series.restricted import Restricted, level_lags
+from cvecon.options import TEN, Options
 from cvecon.results.comparison import ModelComparison
 from cvecon.results.cv import CVResults
 from cvecon.splits.plan import series_plan
@@ -36,27 +38,30 @@ class Lags:
     """The arguments of `cv_ar` that describe the model."""
 
     lags: Any
-    horizon: int = 1
     multistep: str = "direct"
     trend: str = "c"
     seasonal: bool = False
     period: int | None = None
     learner: Any = None
+    diff: int = 0
+    maxlag: int | None = None
+    conditional: bool = False  # whether an iterated forecast is given the other series' future
 
 
-@shows_options
+@entry_point
 def cv_ar(
     formula: Any,
     data: Any = None,
     k: int | str = TEN,
     *,
     lags: Any,
-    horizon: int = 1,
     multistep: str = "direct",
     trend: str = "c",
     seasonal: bool = False,
     period: int | None = None,
     learner: Any = None,
+    diff: int = 0,
+    maxlag: int | None = None,
     **options: Unpack[Options],
 ) -> CVResults:
     """Cross-validate an autoregression, by default on gapped blocks with a HAC standard error.
@@ -68,11 +73,10 @@ def cv_ar(
     ----------
     formula : str, Series or array
         A column's name, a formula such as `"infl ~ lag(unemp, 1)"`, or the series itself.
-    lags : int or sequence of int
+    lags : int, sequence of int, "aic" or "bic"
         `p` means lags 1 to p. Lags count back from the forecast origin, so lag 1 is the latest
-        value known at any horizon.
-    horizon : int
-        How many periods ahead to forecast.
+        value known at any horizon. A criterion chooses the order, from 0 to `maxlag`, in each
+        training fold and at each origin.
     multistep : str
         `"direct"` fits the horizon itself; `"iterated"` repeats a one-step model.
     trend : str
@@ -83,6 +87,10 @@ def cv_ar(
         The number of seasons, if the dates do not show it.
     learner : estimator, optional
         A scikit-learn style regressor to use in place of least squares.
+    diff : int
+        Model the series' first or second differences. Forecasts are scored in levels.
+    maxlag : int, optional
+        The longest order that a criterion may choose.
 
     Examples
     --------
@@ -93,20 +101,21 @@ def cv_ar(
     (307, True)
     """
     call = read_call(k, options)
-    settings = Lags(lags, horizon, multistep, trend, seasonal, period, learner)
+    settings = Lags(lags, multistep, trend, seasonal, period, learner, diff, maxlag)
     return result_of(autoregression(call, formula, data, settings))
 
 
-@shows_options
+@entry_point
 def cv_var(
     columns: Any,
     data: Any,
     k: int | str = TEN,
     *,
     lags: Any,
-    horizon: int = 1,
     multistep: str = "direct",
     trend: str = "c",
+    diff: int = 0,
+    maxlag: int | None = None,
     **options: Unpack[Options],
 ) -> CVResults:
     """Cross-validate a vector autoregression.
@@ -130,17 +139,18 @@ def cv_var(
     if len(set(names)) < max(len(names), 2):
         raise ValueError(f"cv_var needs two or more distinct columns, not {columns!r}. See cv_ar.")
     system = from_columns(names, [], intercept=True)
-    return result_of(autoregression(call, system, data, Lags(lags, horizon, multistep, trend)))
+    settings = Lags(lags, multistep, trend, diff=diff, maxlag=maxlag)
+    return result_of(autoregression(call, system, data, settings))
 
 
-@shows_options
+@entry_point
 def cv_naive(
     formula: Any,
     data: Any = None,
     k: int | str = TEN,
     *,
     forecast: str = "last",
-    horizon: int = 1,
+    period: int | None = None,
     **options: Unpack[Options],
 ) -> CVResults:
     """Cross-validate a benchmark forecast, to compare with `cv_ar`.
@@ -150,7 +160,10 @@ def cv_naive(
     formula : str, Series or array
         The series, as in `cv_ar`, with no predictors.
     forecast : str
-        `"last"` is the random walk, whose `full_fit` is None; `"mean"` is the training mean.
+        `"last"` is the random walk, and `"drift"` adds the training rows' mean change to it.
+        `"seasonal"` is the latest known value of the same season. `"mean"` is the training mean.
+    period : int, optional
+        The number of seasons, if the dates do not show it.
 
     Examples
     --------
@@ -159,26 +172,33 @@ def cv_naive(
     9.0
     """
     call = read_call(k, options)
-    last = check_choice("forecast", forecast, ("last", "mean")) == "last"
-    parsed, source = _read_series(call, formula, data)
+    check_choice("forecast", forecast, ("last", "mean", "drift", "seasonal"))
+    parsed, source = read_series(call, formula, data)
     if any(parsed.terms):
         raise ValueError("A naive forecast has no predictors. Name only the series, or use cv_ar.")
-    estimator = RandomWalk() if last else Autoregression("Mean", "c")
-    dynamics = Dynamics(parsed.outcomes, (1,) * last, "n" if last else "c", None)
-    design = _design(call, parsed, source, _timeline(call, source), dynamics, horizon)
+    timeline, horizon = read_timeline(call, source), call.options["horizon"]
+    model: Model = Drift(horizon) if forecast == "drift" else RandomWalk("Random walk")
+    dynamics = Dynamics(parsed.outcomes, (1,), "n", None)
+    if forecast == "mean":
+        model, dynamics = Autoregression("Mean", "c"), replace(dynamics, lags=(), trend="c")
+    elif forecast == "seasonal":
+        season = _season(timeline, period, "forecast='seasonal'")
+        model = RandomWalk("Seasonal random walk")
+        dynamics = replace(dynamics, lags=(-horizon % season + 1,))
+    elif period is not None:
+        raise ValueError("period has no effect unless forecast='seasonal'.")
     return result_of(
-        make_task(call, design, estimator, series_plan(k, call.options, design, horizon))
+        make_task(call, _design(call, parsed, source, timeline, dynamics, horizon), model)
     )
 
 
-@shows_options
+@entry_point
 def select_lags(
     formula: Any,
     data: Any = None,
     k: int | str = TEN,
     *,
     maxlag: int,
-    horizon: int = 1,
     multistep: str = "direct",
     trend: str = "c",
     seasonal: bool = False,
@@ -203,9 +223,7 @@ def select_lags(
     >>> cvecon.select_lags("SUNACTIVITY", sunspots, maxlag=10).best
     9
     """
-    settings = Lags(
-        check_integer("maxlag", maxlag, 2), horizon, multistep, trend, seasonal, period, learner
-    )
+    settings = Lags(check_integer("maxlag", maxlag, 2), multistep, trend, seasonal, period, learner)
     longest = autoregression(read_call(k, options), formula, data, settings)
     design = longest.design
     results = {}
@@ -215,7 +233,7 @@ def select_lags(
         lags = tuple(lag for lag in design.own_lags if lag.column not in later)
         shorter = replace(design.with_terms(terms), own_lags=lags)
         model = copy.copy(longest.model)
-        model.name = model.name.replace(f"AR({maxlag})", f"AR({order})")
+        model.name = model.name.replace(f"({maxlag})", f"({order})")
         results[order] = CVResults(
             Run.of(replace(longest, design=shorter, model=model), longest.splits)
         )
@@ -223,32 +241,74 @@ def select_lags(
 
 
 def autoregression(call: Call, formula: Any, data: Any, settings: Lags) -> Task:
-    parsed, source = _read_series(call, formula, data)
-    orders, timeline = _lag_list(settings.lags, len(source)), _timeline(call, source)
+    parsed, source = read_series(call, formula, data)
+    timeline, horizon = read_timeline(call, source), call.options["horizon"]
+    criterion, orders = _orders(settings, len(source))
     check_design_size(len(source), len(orders) * len(parsed.outcomes))
-    horizon, season = check_integer("horizon", settings.horizon, 1), timeline.calendar.season
     iterated = check_choice("multistep", settings.multistep, ("direct", "iterated")) == "iterated"
-    season = season if settings.period is None else check_integer("period", settings.period, 2)
-    if check_flag("seasonal", settings.seasonal) and season is None:
-        raise ValueError("seasonal=True needs period=, since the times do not show the seasons.")
-    trend = check_choice("trend", settings.trend, TRENDS)
-    dynamics = Dynamics(parsed.outcomes, orders, trend, season if settings.seasonal else None)
+    seasonal, season = check_flag("seasonal", settings.seasonal), timeline.calendar.season
+    if seasonal or settings.period is not None:
+        season = _season(timeline, settings.period, "seasonal=True")
+    trend, diff = (
+        check_choice("trend", settings.trend, TRENDS),
+        check_integer("diff", settings.diff, 0),
+    )
+    if diff > 2:
+        raise ValueError(f"diff must be 0, 1 or 2, but it is {diff}.")
+    dynamics = Dynamics(
+        parsed.outcomes, level_lags(orders, diff), trend, season if seasonal else None
+    )
     ahead = horizon - 1 if iterated else 0
     design = _design(call, parsed, source, timeline, dynamics, horizon - ahead)
+    if settings.conditional:
+        design = replace(
+            design,
+            other_lags=(),
+            assumed_known=design.assumed_known + design.other_lags * bool(ahead),
+        )
 
-    whole = orders == tuple(range(1, len(orders) + 1))
-    name = (
-        f"{'VAR' if len(parsed.outcomes) > 1 else 'AR'}({len(orders) if whole else list(orders)})"
-    )
+    name = _name(parsed, criterion, orders, trend, diff)
     model: Model = Autoregression(name, trend, dynamics.period)
     if settings.learner is not None:
         model = Learner(settings.learner, call.options["seed"])
         model.name = f"{name} by {model.name}"
+    if diff or criterion:
+        model = Restricted(model, design.own_lags, orders, diff, horizon - ahead, criterion)
     model = Iterated(model, horizon, design.own_lags) if ahead else model
-    plan = series_plan(call.k, call.options, design, horizon, ahead)
+    plan = series_plan(call.k, call.options, design, ahead)
     return replace(
         make_task(call, design, model, plan, Path(horizon) if ahead else None), season=season
     )
+
+
+def _name(
+    formula: Formula, criterion: str | None, orders: tuple[int, ...], trend: str, diff: int
+) -> str:
+    predictors, whole = any(formula.terms), orders == tuple(range(1, len(orders) + 1))
+    order = criterion.upper() if criterion else len(orders) if whole else list(orders)
+    name = f"{'V' * (len(formula.outcomes) > 1)}AR{'X' * predictors}({order})"
+    if not orders:
+        name = "Predictive regression" if predictors else "Trend" if "t" in trend else "Mean"
+    return name + ("", " in differences", " in second differences")[diff]
+
+
+def _season(timeline: Timeline, period: int | None, purpose: str) -> int:
+    season = timeline.calendar.season if period is None else check_integer("period", period, 2)
+    if season is None:
+        raise ValueError(f"{purpose} needs period=, since the times do not show the seasons.")
+    return season
+
+
+def _orders(settings: Lags, count: int) -> tuple[str | None, tuple[int, ...]]:
+    """The criterion, if there is one, and the lags that the model may use."""
+    if not isinstance(settings.lags, str):
+        if settings.maxlag is not None:
+            raise ValueError("maxlag has no effect unless lags is 'aic' or 'bic'.")
+        return None, _lag_list(settings.lags, count)
+    criterion = check_choice("lags", settings.lags, ("aic", "bic"))
+    if settings.maxlag is None:
+        raise ValueError(f"lags={criterion!r} needs maxlag=, the longest order to try.")
+    return criterion, _lag_list(check_integer("maxlag", settings.maxlag, 1), count)
 
 
 def _design(
@@ -261,13 +321,12 @@ def _design(
 ) -> Design:
     if "c" not in dynamics.trend:
         formula = replace(formula, terms=tuple(filter(None, formula.terms)))
-    check_integer("horizon", horizon, 1)
     return build_design(
         Request(formula, source, call.names, call.per_row(), timeline, horizon, True, dynamics)
     )
 
 
-def _read_series(call: Call, formula: Any, data: Any) -> tuple[Formula, Source]:
+def read_series(call: Call, formula: Any, data: Any) -> tuple[Formula, Source]:
     if not isinstance(formula, str | Formula):
         if data is not None or np.ndim(formula) != 1:
             raise TypeError("Pass one series alone, or a column's name or a formula with data.")
@@ -281,7 +340,7 @@ def _read_series(call: Call, formula: Any, data: Any) -> tuple[Formula, Source]:
     return parse_formula(formula if "~" in formula else f"{formula} ~ 1"), source
 
 
-def _timeline(call: Call, source: Source) -> Timeline:
+def read_timeline(call: Call, source: Source) -> Timeline:
     time = call.options["time"]
     time = index_times(source.index) if time is None else time
     return row_order(len(source)) if time is None else sort_by_time(source, time)

@@ -206,6 +206,8 @@ def _evaluate(
     if count < 2:
         empty = [name for name, column in scope.columns.items() if is_missing(column).all()]
         cause = f" {empty[0]} has no values." if empty and len(complete) else ""
+        if scope.lags and (reach := max(scope.lags.values())) >= len(complete) - 1:
+            cause = f" At horizon {scope.horizon}, the lags reach back {reach} periods."
         raise ValueError(f"Only {count} of {len(complete):,} rows are complete.{cause}")
     rows: Rows = ALL if count == len(complete) else np.flatnonzero(complete)
     columns = scope.all_rows if isinstance(rows, slice) else scope.all_rows.take(rows)

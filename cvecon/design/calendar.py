@@ -31,7 +31,7 @@ class Calendar:
     note: str | None = None
     observed: Any = None  # ranks of the periods that have data, before lagging
 
-    def count_upto(self, date: Any) -> int:
+    def count_upto(self, date: Any, option: str = "first_origin") -> int:
         """How many periods come no later than `date`."""
         try:
             if isinstance(self.periods, pd.PeriodIndex):
@@ -44,9 +44,13 @@ class Calendar:
             return int(np.sum(self.periods <= date))
         except (TypeError, ValueError) as error:
             raise ValueError(
-                f"first_origin={date!r} cannot be compared with times such as "
+                f"{option}={date!r} cannot be compared with times such as "
                 f"{self.periods[0]!r}. Give it in the form of the time column."
             ) from error
+
+    def latest(self, steps: Any) -> Any:
+        """The last period at or before each of these places on the grid."""
+        return self.periods[np.maximum(np.searchsorted(self.steps, steps, side="right") - 1, 0)]
 
 
 def read_time(column: Column, name: str) -> tuple[Array, Calendar]:

@@ -53,6 +53,7 @@ class Design:
     other_lags: tuple[str, ...] = ()  # terms that use lags in any other way
     lost_to_lags: int = 0
     zero_weight: int = 0
+    left_out: tuple[tuple[str, int], ...] = ()  # other causes of dropped rows, with their counts
     recipe: Recipe | None = None  # how to code new data, if the frame holds every input
     history: History | None = None  # of the outcome, in a time series
     trending: bool = False  # the outcome is integrated or has a trend
@@ -94,6 +95,23 @@ class Design:
     def take(self, rows: Array) -> Design:
         taken = take_rows(self, rows, regressors=self.regressors.take(rows))
         return taken if taken.groups is None else replace(taken, groups=renumber(taken.groups))
+
+    def keeping(self, kept: Array, cause: str) -> Design:
+        """Only the rows of a (rows,) mask. The summary counts the others, by their `cause`."""
+        if kept.sum() < 2:
+            raise ValueError(f"Only {kept.sum()} rows are left without those with {cause}.")
+        counted = (*self.left_out, (cause, int(np.sum(~kept))))
+        return replace(self.take(np.flatnonzero(kept)), left_out=counted)
+
+    def until(self, last_origin: Any, horizon: int) -> Design:
+        """The data as they stood when the last forecast could be scored."""
+        calendar = self.calendar
+        assert calendar is not None
+        count = calendar.count_upto(last_origin, "last_origin")
+        ended = calendar.steps <= (calendar.steps[count - 1] + horizon if count else -np.inf)
+        calendar = replace(calendar, observed=calendar.observed[ended[calendar.observed]])
+        design = replace(self, calendar=calendar)
+        return design.keeping(ended[self.rank], "an origin after last_origin")
 
     def with_terms(self, terms: tuple[Term, ...]) -> Design:
         return replace(self, regressors=self.regressors.with_terms(terms))

@@ -89,7 +89,7 @@ class Variant:
     def fit_fold(self, splits: Splits, fold: int, warm: bool = False) -> tuple[Fit, Sample]:
         """A fold's fit, and all rows as that fold codes them."""
         rows, sample = np.flatnonzero(splits.trains(fold)), self.sample
-        with fitting(f"for fold {splits.name(fold)}"):
+        with fitting(self._where(splits, fold)):
             if not self.task.fixed_design:
                 sample = self.task.model.sample(self.design.learned_on(rows))
             train = replace(sample.take(rows), row=rows)
@@ -128,6 +128,14 @@ class Variant:
             raise FitError("predict must return one value for each row.")
         return prediction, self.task.loss.read(prediction)
 
+    def _where(self, splits: Splits, fold: int) -> str:
+        if not splits.forward_only:
+            return f"for fold {splits.name(fold)}"
+        calendar, rank = self.design.calendar, self.design.rank
+        assert calendar is not None and rank is not None
+        target = calendar.steps[rank[splits.order[splits.edges[fold]]]]
+        return f"at origin {calendar.latest(target - self.task.plan.horizon)}"
+
     @property
     def _shares_work(self) -> bool:
         return self.task.engine == "auto" and self.task.fixed_design
@@ -139,7 +147,7 @@ class Variant:
     def _predict_fold(self, splits: Splits, everywhere: bool, fold: int) -> FoldPredictions:
         """The same fields, for one fold."""
         (fit, sample), tested = self.fit_fold(splits, fold, warm=True), splits.test(fold)
-        with fitting(f"for fold {splits.name(fold)}"):
+        with fitting(self._where(splits, fold)):
             prediction, values = self.predict(fit, sample, ALL if everywhere else tested)
         own = tested if everywhere else ALL
         return FoldPredictions(

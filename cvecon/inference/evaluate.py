@@ -6,7 +6,7 @@ import numpy as np
 
 from cvecon.arrays import ALL, Array, group_sums, scale_rows
 from cvecon.engine.crossfit import CrossFit, Part, Pass
-from cvecon.inference.evaluation import Evaluation, FoldLosses, InSample, jackknife
+from cvecon.inference.evaluation import ROUNDING, Evaluation, FoldLosses, InSample, jackknife
 from cvecon.inference.scoring import Scorer
 from cvecon.inference.variance import Dependence
 from cvecon.metrics.losses import Squared
@@ -150,7 +150,8 @@ def _learning_curve(scorer: Scorer, found: Pass, fold_means: Array) -> float:
         return 0.0
     share, folds = scorer.share, len(found.splits)
     trained = (folds * fold_means.mean() - share @ scorer.losses(found.held_out)) / (folds - 1)
-    return min(0.0, float(share @ scorer.losses(fitted_by_part(found.parts)) - trained))
+    gain = float(share @ scorer.losses(fitted_by_part(found.parts)) - trained)
+    return gain if gain < -ROUNDING * abs(trained) else 0.0
 
 
 def _through_optimism(

@@ -158,7 +158,7 @@ class Evaluation:
         columns = {
             name: move(getattr(self, name)) for name in ("loss", "influence", "estimation", "share")
         }
-        return replace(self, **columns, dependence=dependence, in_sample=in_sample)  # type: ignore[arg-type]
+        return replace(self, **columns, dependence=dependence, folds=[], in_sample=in_sample)  # type: ignore[arg-type]
 
 
 def jackknife(

@@ -14,6 +14,10 @@ class PairTest(ABC):
     estimate: float
     std_error: float
 
+    @property
+    def statistic(self) -> float:
+        return self.estimate / self.std_error if self.std_error else 0.0
+
     @abstractmethod
     def tails(self) -> tuple[float, float]:
         """With no true difference: the chances of one at most, and at least, the one seen."""

@@ -53,6 +53,10 @@ class QuadraticTest(PairTest):
         noise = 4 * quadratic / (self.folds - 1) if self.folds else 0
         return math.sqrt(max(linear - 2 * quadratic, 0) + quadratic + noise)
 
+    @property
+    def statistic(self) -> float:
+        return self.score(0)[0]
+
     def tails(self) -> tuple[float, float]:
         score = self.score(0)[0]
         return float(stdtr(self.df, score)), float(stdtr(self.df, -score))

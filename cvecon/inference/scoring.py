@@ -37,7 +37,7 @@ class Scorer:
             raise ValueError(
                 f"The {self.loss.name} loss is not finite for row {listing(rows)}. The model "
                 "gives no chance to what happened there, or predicts outside the range of the "
-                "loss. Use a bounded loss such as 'brier', or another link or model."
+                "loss, as with a variance that is not positive. Use another loss, link or model."
             )
         return values
 

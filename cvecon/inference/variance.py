@@ -247,16 +247,18 @@ def cosines(columns: Array, count: int) -> Array:
 class TwoWay(Dependence):
     """Shocks common to a period, plus what each group's own rows share across periods."""
 
-    def __init__(self, groups: Array, periods: Array) -> None:
+    def __init__(self, groups: Array, periods: Array, horizon: int = 1) -> None:
         self.by_group = Clustered(groups, int(groups.max()) + 1)
         self.rows = np.flatnonzero(periods >= 0)
         codes = np.unique(periods[self.rows], return_inverse=True)[1]
         if codes.max() < 1:
             raise ValueError("Only one period can be scored. Use a smaller initial sample.")
+        self.label = f"two-way, {codes.max() + 1} periods"
+        # Overlapping forecasts share a period's shock, so neighbours go into one cluster.
+        codes //= max(min(horizon, int(codes.max() + 1) // 3), 1)
         self.by_period = Clustered(codes, int(codes.max()) + 1)
         cells = np.unique(groups[self.rows] * self.by_period.count + codes, return_inverse=True)[1]
         self.by_cell = Clustered(cells, int(cells.max()) + 1)
-        self.label = f"two-way, {self.by_period.count} periods"
 
     @property
     def units(self) -> Array:

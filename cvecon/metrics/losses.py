@@ -33,6 +33,10 @@ class Loss(ABC):
         """The part of a prediction that this loss scores."""
         return prediction.point
 
+    def scoring(self, loss: Loss) -> Loss:
+        """Another loss, applied to the same part of the outcome and the prediction as this one."""
+        return loss
+
     def curvature(self, observed: Array, predicted: Array, direction: Array) -> Array:
         """Each row's second derivative along `direction`, which has the shape of `predicted`.
 
@@ -215,12 +219,50 @@ class Deviance(Loss):
         return 2 * (predicted - observed) / self.family.variance(predicted)
 
 
+class QLike(Loss):
+    """For a variance. Patton's (2011) form, which is finite where the proxy is zero."""
+
+    name, signed = "qlike", True
+
+    def __call__(self, observed: Array, predicted: Array) -> Array:
+        return np.log(predicted) + observed / predicted
+
+    def slope(self, observed: Array, predicted: Array) -> Array:
+        return (predicted - observed) / np.square(predicted)
+
+
+class OfVariance(Loss):
+    """Scores a variance forecast against the squared error of the mean forecast made with it."""
+
+    def __init__(self, loss: Loss) -> None:
+        self.loss, self.name, self.signed = loss, loss.name, loss.signed
+
+    def read(self, prediction: Prediction) -> Array:
+        assert prediction.mean is not None
+        return np.column_stack([prediction.mean, prediction.point])
+
+    def scoring(self, loss: Loss) -> Loss:
+        return OfVariance(loss)
+
+    def proxy(self, observed: Array, predicted: Array) -> Array:
+        return np.square(observed - predicted[:, 0])
+
+    def __call__(self, observed: Array, predicted: Array) -> Array:
+        return self.loss(self.proxy(observed, predicted), predicted[:, 1])
+
+    def slope(self, observed: Array, predicted: Array) -> Array:
+        raise NotImplementedError("No volatility model has an influence term.")
+
+
 class Equations(Loss):
     """A weighted sum of one loss over the equations of a system."""
 
     def __init__(self, loss: Loss, shares: Array) -> None:
         self.loss, self.shares, self.name = loss, shares, loss.name
-        self.used = np.flatnonzero(shares).tolist()
+        self.used, self.signed = np.flatnonzero(shares).tolist(), loss.signed
+
+    def scoring(self, loss: Loss) -> Loss:
+        return Equations(loss.loss if isinstance(loss, Equations) else loss, self.shares)
 
     def __call__(self, observed: Array, predicted: Array) -> Array:
         parts = (self.shares[j] * self.loss(observed[:, j], predicted[:, j]) for j in self.used)

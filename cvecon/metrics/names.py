@@ -10,7 +10,7 @@ from cvecon.errors import check_choice
 from cvecon.metrics import losses
 from cvecon.metrics.losses import Loss
 
-NAMES = ("squared", "absolute", "check", "log", "brier", "zero_one", "deviance")
+NAMES = ("squared", "absolute", "check", "log", "brier", "zero_one", "deviance", "qlike")
 
 
 def check_loss_option(given: Any) -> None:
@@ -29,6 +29,11 @@ def find_loss(given: Any, design: Design, own: Mapping[str, Loss | str]) -> Loss
         loss = given if isinstance(given, Loss) else losses.Custom(given)
     if isinstance(loss, str):
         raise ValueError(loss)
+    if isinstance(loss, losses.QLike) and design.y.min() < 0 and not own.get("qlike"):
+        raise ValueError(
+            f"loss='qlike' scores a forecast of a variance, but {design.outcome} has negative "
+            "values. Use a squared return or a realised variance as the outcome."
+        )
     if design.y.ndim == 1:
         return loss
     return losses.Equations(loss, np.full(design.y.shape[1], 1 / design.y.shape[1]))
@@ -49,6 +54,7 @@ def _general(name: str, design: Design) -> Loss | str:
     others: dict[str, Loss | str] = {
         "squared": losses.Squared(),
         "absolute": losses.Absolute(),
+        "qlike": losses.QLike(),
         "deviance": "loss='deviance' needs a family, and this model has none. Use cv_glm.",
         "check": "loss='check' needs a quantile. Pass loss=cvecon.check_loss(q).",
     }

@@ -20,6 +20,8 @@ class Prediction:
         Gives the log-likelihood of each row's own outcome, (rows,).
     decision : function, optional
         Gives a classifier's own choice, as probabilities of 0 and 1 in the shape of `point`.
+    mean : (rows,) array, optional
+        The outcome's mean, if `point` is its variance.
     fallbacks : mapping
         For each rule that stood in for the model's usual one: its description, and a (rows,) mask.
     """
@@ -28,3 +30,4 @@ class Prediction:
     log_density: Callable[[], Array] | None = None
     decision: Callable[[], Array] | None = None
     fallbacks: Mapping[str, Array] = field(default_factory=dict)
+    mean: Array | None = None

@@ -64,6 +64,7 @@ class Model(ABC):
     name: str
     default_loss = "squared"
     invariant = False  # whether predictions depend on the columns only through their span
+    forward_only = False  # whether it can only be trained on an unbroken past
     drops_terms = True  # whether it can be fitted again without some of the formula's terms
 
     @abstractmethod
@@ -85,6 +86,10 @@ class Model(ABC):
     def sample(self, design: Design) -> Sample:
         """The arrays to fit on, without any columns that this model absorbs."""
         return design.sample
+
+    def parameter_count(self, design: Design) -> int:
+        """For each equation. The Clark-West test takes the smaller model for the nested one."""
+        return design.sample.X.width
 
     def losses(self, design: Design) -> Mapping[str, Loss | str]:
         """Names of losses that have their own meaning here, or the reason why one cannot apply."""

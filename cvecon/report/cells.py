@@ -14,9 +14,14 @@ class Estimate:
     spread: float | tuple[float, float]
     pvalue: float | None = None
 
-    @property
-    def stars(self) -> str:
-        return "" if self.pvalue is None else "*" * sum(self.pvalue < cut for cut in STAR_LEVELS)
+
+@dataclass(frozen=True)
+class Marked:
+    """A number alone, with stars for its p-value and a mark of its own."""
+
+    value: float
+    pvalue: float | None
+    mark: str
 
 
 @dataclass(frozen=True)
@@ -24,7 +29,7 @@ class PValue:
     value: float
 
 
-type Cell = str | float | tuple[float, float] | Estimate | PValue | None
+type Cell = str | float | tuple[float, float] | Estimate | Marked | PValue | None
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,10 @@ def number(value: float, digits: int | None) -> str:
     return f"{value:.{max(3 - power, 0)}f}" if -5 < power < 9 else f"{value:.3e}"
 
 
+def _stars(pvalue: float | None) -> str:
+    return "" if pvalue is None else "*" * sum(pvalue < cut for cut in STAR_LEVELS)
+
+
 def lines_of(cell: Cell, digits: int | None, stars: bool) -> tuple[str, str]:
     """A cell's text, and the text beneath it."""
     if cell is None or isinstance(cell, str):
@@ -50,7 +59,9 @@ def lines_of(cell: Cell, digits: int | None, stars: bool) -> tuple[str, str]:
     if isinstance(cell, Estimate):
         beneath = lines_of(cell.spread, digits, False)[0]
         beneath = beneath if isinstance(cell.spread, tuple) else f"({beneath})"
-        return number(cell.value, digits) + (cell.stars if stars else ""), beneath
+        return number(cell.value, digits) + _stars(cell.pvalue) * stars, beneath
+    if isinstance(cell, Marked):
+        return number(cell.value, digits) + _stars(cell.pvalue) * stars + cell.mark, ""
     if isinstance(cell, PValue):
         return "<0.001" if cell.value < 0.0005 else f"{cell.value:.3f}", ""
     if isinstance(cell, tuple):

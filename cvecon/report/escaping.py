@@ -20,6 +20,7 @@ _LATEX = {
     "\n": " ",
     "\N{LESS-THAN OR EQUAL TO}": r"$\leq$",
     "\N{GREATER-THAN OR EQUAL TO}": r"$\geq$",
+    "\N{DAGGER}": r"$\dagger$",
     "\N{MINUS SIGN}": "$-$",
 }
 _CAPITALS_WITH_COMMANDS = "GAMMA DELTA THETA LAMDA XI PI SIGMA UPSILON PHI PSI OMEGA"

@@ -81,3 +81,12 @@ def autocorrelations(axes: Any, values: Array, count: int, names: Sequence[str])
     axes.locator_params(axis="x", integer=True)
     if len(names) > 1:
         axes.legend(frameon=False)
+
+
+def by_horizon(axes: Any, values: pd.DataFrame, label: str) -> None:
+    lines = axes.plot(values.index, values.to_numpy(), "o-", linewidth=1.2)
+    axes.set(xlabel="Horizon", ylabel=literal(label), xticks=values.index)
+    if len(lines) > 1:
+        axes.figure.legend(
+            lines, map(literal, values.columns), loc="outside right center", frameon=False
+        )

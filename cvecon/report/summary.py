@@ -181,4 +181,5 @@ def _latex_number(text: str) -> str:
     if not text:
         return text
     text = re.sub(r"e([-+]\d+)", lambda power: rf"\times 10^{{{int(power[1])}}}", text)
-    return "$" + re.sub(r"\*+", r"^{\g<0>}", text).replace("inf", r"\infty") + "$"
+    text = re.sub("[*\N{DAGGER}]+", r"{}^{\g<0>}" if "^" in text else r"^{\g<0>}", text)
+    return "$" + text.replace("inf", r"\infty").replace("\N{DAGGER}", r"\dagger") + "$"

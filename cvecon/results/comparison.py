@@ -84,7 +84,9 @@ class ModelComparison:
         pairs, rows = list(combinations(names, 2)), []
         for first, second in combinations(range(len(runs)), 2):
             own = drawn and replace(drawn, errors=drawn.errors[..., [first, second]])
-            rows.append(compare_pair(self._contest, (first, second), method, drawn=own).to_frame())
+            lags = settings.get("hac_lags")
+            pair = compare_pair(self._contest, (first, second), method, drawn=own, hac_lags=lags)
+            rows.append(pair.to_frame())
         frame = pd.concat(rows, ignore_index=True)
         frame.insert(0, "first", [pair[0] for pair in pairs])
         frame.insert(1, "second", [pair[1] for pair in pairs])
@@ -146,7 +148,7 @@ class ModelComparison:
                     "yes" if row["in_confidence_set"] else "no",
                 ]
             )
-        run = self.results[self.best]._run
+        run = self._contest.lead
         table = Table([*header, *extras.values(), "In set"], rows)
         return Summary(
             "Cross-Validation Comparison",

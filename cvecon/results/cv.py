@@ -8,16 +8,18 @@ import pandas as pd
 
 from cvecon.arrays import Array
 from cvecon.engine.task import Task
-from cvecon.errors import check_choice, check_fraction
+from cvecon.errors import check_choice, check_fraction, check_integer
 from cvecon.inference import intervals
 from cvecon.inference.evaluation import li_covariance, li_std_error, wald_std_error
 from cvecon.metrics.losses import Custom, Equations
+from cvecon.metrics.names import find_loss
 from cvecon.report import plots
 from cvecon.report.cells import Cell, Table
 from cvecon.report.summary import Summary
 from cvecon.results import describe
 from cvecon.results.diagnostics import TSDiagnostics, diagnose
 from cvecon.results.pair import PairComparison, compare_pair
+from cvecon.results.score import Score, score
 from cvecon.studies.align import align
 from cvecon.studies.benchmark import r_squared
 from cvecon.studies.run import Run
@@ -90,13 +92,15 @@ class CVResults:
         """Each scored row's `fold`, `observed`, `predicted`, `loss` and `influence`.
 
         `influence` is the row's first-order effect on the mean loss through the estimated
-        parameters, times the number of rows. With `repeats`, `fold` is the first repeat's.
+        parameters, times the number of rows. With `repeats`, `fold` is the first repeat's. A
+        rolling forecast also has its `origin`.
         """
         run, design = self._run, self._run.task.design
         rows = np.flatnonzero(run.scored)
         rows = rows[np.argsort(design.position[rows])]
         columns = {
             "fold": np.asarray(run.splits[0].name(run.splits[0].fold_of_row[rows].astype(int))),
+            **({"origin": run.origins[rows]} if run.splits[0].forward_only else {}),
             **self._observed_and_predicted(rows),
             "loss": run.evaluation.loss[rows],
             "influence": run.evaluation.influence[rows],
@@ -122,6 +126,20 @@ class CVResults:
             name: CVResults(self._run.scored_by(Equations(task.loss.loss, shares)))
             for name, shares in zip(names, np.eye(len(names)), strict=True)
         }
+
+    def rescore(self, loss: Any) -> CVResults:
+        """The same predictions under another loss, which takes the values of `loss=`."""
+        task = self._run.task
+        found = find_loss(loss, task.design, task.model.losses(task.design))
+        return CVResults(self._run.scored_by(task.loss.scoring(found)), self._given_fit)
+
+    def score(self, name: str, *, period: int | None = None) -> Score:
+        """`"rmse"`, `"mase"` or `"hit_rate"`, which is the share of outcomes below the prediction.
+
+        MASE divides by the mean absolute change over `period` periods, up to the first origin. The
+        default is one season, or one period if the dates show no seasons.
+        """
+        return score(self, name, period and check_integer("period", period, 1))
 
     def to_frame(self, alpha: float = 0.05, method: str = "refined") -> pd.DataFrame:
         """One tidy row, to store or to concatenate."""
@@ -151,7 +169,7 @@ class CVResults:
         run, task = self._run, self._run.task
         rows = [self._row("CV error", alpha, method)]
         rows += [each._row(f"  {name}", alpha, method) for name, each in self.equations.items()]
-        notes = [describe.estimand(run), METHODS[method]]
+        notes = [describe.estimand(run), *[METHODS[method]] * (not task.plan.fits_nothing)]
         if method == "refined" and self.adjusted != self.cv_error:
             notes[-1] += (
                 " The adjusted error allows for their smaller size, and centres the interval."
@@ -166,7 +184,8 @@ class CVResults:
         facts += [*describe.shared_facts(run), ("Method", method)]
         facts.insert(5, ("Rows Dropped", f"{describe.dropped_rows(run):,}"))
         header = ["", "estimate", "adjusted", "std err", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
-        notes += describe.model_notes(run)
+        hits, about_hits = describe.hit_facts(run)
+        facts, notes = facts + hits, notes + about_hits + describe.model_notes(run)
         return Summary("Cross-Validation Results", facts, Table(header, rows), notes, digits)
 
     def compare(
@@ -174,7 +193,7 @@ class CVResults:
         other: CVResults,
         *,
         method: str = "auto",
-        alternative: str = "two-sided",
+        alternative: str | None = None,
         **settings: Any,
     ) -> PairComparison:
         """Test whether two models have the same expected loss.
@@ -188,16 +207,20 @@ class CVResults:
         method : str
             `"auto"` uses the `"fold-free"` test for two root-n estimators, and the `"refined"`
             test for learners and rolling origins. `"nested"` is the fold-free test. `"normal"` is
-            Li's Theorem 4.1, and `"subsampling"` her section 4.3.
-        alternative : str
-            `"two-sided"`, `"less"` (this model has the lower loss) or `"greater"`.
+            Li's Theorem 4.1, and `"subsampling"` her section 4.3. For forecasts there are also
+            `"dm"` (Diebold-Mariano), `"clark-west"` and `"giacomini-white"`.
+        alternative : str, optional
+            `"two-sided"`, `"less"` (this model has the lower loss) or `"greater"`. The default is
+            two-sided, but for Clark-West it is that the larger model is better.
         **settings
             For subsampling: `draws=1000`, `size` (by default the square root of the number of
-            rows or groups), `replace=False`, `seed`, `n_jobs` and `progress`.
+            rows or groups), `replace=False`, `seed`, `n_jobs` and `progress`. For the named
+            tests: `hac_lags`, the lags of a Newey-West variance.
         """
         if not isinstance(other, CVResults):
             raise TypeError(
-                f"other must be a CVResults, not {type(other).__name__}. See cv_fitted."
+                f"other must be a CVResults, not {type(other).__name__}. See cv_fitted, and "
+                "for several horizons, compare."
             )
         aligned = align({"The first model": self._run, "the second": other._run})
         return compare_pair(aligned, (0, 1), method, alternative, None, **settings)
@@ -288,7 +311,7 @@ class CVResults:
 
     def _observed_and_predicted(self, rows: Array) -> dict[str, Array]:
         task = self._run.task
-        observed, predicted = task.design.y[rows], self._run.predicted[rows]
+        observed, predicted = self._run.observed[rows], self._run.predicted[rows]
         if isinstance(task.loss, Equations):
             used = task.loss.used
             suffixes = [f"_{task.design.outcomes[j]}" * (len(used) > 1) for j in used]

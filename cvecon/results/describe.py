@@ -7,14 +7,24 @@ from typing import Any
 import numpy as np
 
 from cvecon.errors import listing
+from cvecon.inference.forecast_tests import coverage_pvalues
 from cvecon.inference.intervals import is_heavy_tailed
 from cvecon.inference.variance import TwoWay
-from cvecon.metrics.losses import Equations
+from cvecon.metrics.losses import Check, Equations
 from cvecon.models.protocols import Caveat
+from cvecon.report.cells import PValue, lines_of
 from cvecon.studies.run import Run
 
 FEW_GROUPS = 20
 FEW_PERIODS = 5
+FEW_ROWS = (
+    "At some horizons a few periods hold much of the loss, so intervals and tests are unreliable. "
+    "A lighter loss, such as the absolute error, depends on them less."
+)
+
+
+class TailCaveat(Caveat):
+    """Its wording differs from one model and horizon to the next."""
 
 
 def shared_facts(run: Run) -> list[tuple[str, str]]:
@@ -36,7 +46,30 @@ def shared_facts(run: Run) -> list[tuple[str, str]]:
     return facts
 
 
+def hit_facts(run: Run) -> tuple[list[tuple[str, str]], list[str]]:
+    """For quantile forecasts: the hit rate with its tests, and a note on them."""
+    loss, horizon = run.task.loss, run.task.plan.horizon
+    if not (isinstance(loss, Check) and run.task.serial):
+        return [], []
+    hits = (run.observed < run.predicted)[run.scored]
+    pvalues = (
+        lines_of(PValue(each), None, False)[0] for each in coverage_pvalues(hits[::horizon], loss.q)
+    )
+    note = (
+        f"A hit is an outcome below its forecast. Kupiec's null is that hits have the chance "
+        f"{loss.q:g}. Christoffersen's is that they also do not depend on the last hit."
+    )
+    if horizon > 1:
+        note += f" The tests use one forecast in {horizon}, so that none overlap."
+    return [
+        ("Hit Rate", f"{hits.mean():.3f}"),
+        *zip(("Kupiec p", "Christoffersen p"), pvalues, strict=True),
+    ], [note]
+
+
 def estimand(run: Run) -> str:
+    if run.task.plan.fits_nothing:
+        return "The error estimates the expected loss of these predictions."
     if run.splits[0].forward_only:
         return "The CV error estimates the expected loss of these forecasts, averaged over origins."
     return (
@@ -63,18 +96,29 @@ def model_notes(run: Run) -> list[str]:
         notes.append(
             Caveat("The overall error is the plain mean over equations, whatever their units.")
         )
-    return notes + _time_notes(run) + _row_notes(run) + list(map(Caveat, _cautions(run)))
+    return (
+        notes
+        + _time_notes(run)
+        + _row_notes(run)
+        + _tail_notes(run)
+        + list(map(Caveat, _cautions(run)))
+    )
 
 
-def caveats_of(runs: Mapping[Any, Run]) -> list[str]:
-    """Each caveat once, after the names of the models that it applies to, unless that is all."""
-    owners: dict[str, list[str]] = {}
-    for name, run in runs.items():
-        for note in model_notes(run):
-            if isinstance(note, Caveat):
-                owners.setdefault(note, []).append(str(name))
+def caveats_of(*tables: Mapping[Any, Run]) -> list[str]:
+    """Each caveat once, after the names of the models that it applies to, unless that is all.
+
+    There is one table for each horizon.
+    """
+    owners: dict[str, dict[str, None]] = {}
+    for runs in tables:
+        for name, run in runs.items():
+            for note in model_notes(run):
+                if isinstance(note, Caveat):
+                    merged = len(tables) > 1 and isinstance(note, TailCaveat)
+                    owners.setdefault(FEW_ROWS if merged else note, {})[str(name)] = None
     return [
-        note if len(names) == len(runs) else f"{', '.join(names)}: {note}"
+        note if len(names) == len(tables[0]) else f"{', '.join(names)}: {note}"
         for note, names in owners.items()
     ]
 
@@ -87,6 +131,8 @@ def _time_notes(run: Run) -> list[str]:
         notes.append(f"Assumed known in the period that is predicted: {known}.")
     if task.serial and not design.dated:
         notes.append("There are no dates, so the row order is taken as time order, oldest first.")
+    if task.plan.fits_nothing or task.model.forward_only:
+        return list(map(Caveat, notes))
     if design.trending and task.plan.by_default:
         notes.append("The outcome is integrated or trending, so it is forecast by rolling origin.")
     elif design.trending and not rolling:
@@ -109,6 +155,7 @@ def _row_notes(run: Run) -> list[str]:
         "missing values": 0,
         "no earlier values for their lags": design.lost_to_lags,
         "zero weight": design.zero_weight,
+        **dict(design.left_out),
     }
     causes["missing values"] = dropped_rows(run) - sum(causes.values())
     if dropped_rows(run):
@@ -145,7 +192,7 @@ def _fallback_notes(run: Run) -> list[str]:
     return notes
 
 
-def _cautions(run: Run) -> list[str]:
+def _tail_notes(run: Run) -> list[str]:
     evaluation, design, notes = run.evaluation, run.task.design, []
     parts = np.abs(evaluation.share * evaluation.loss)
     worst = int(parts.argmax())
@@ -159,6 +206,11 @@ def _cautions(run: Run) -> list[str]:
             "The losses have very heavy tails. A sample of this size may lack the rare rows that "
             f"hold much of the expected loss, so the interval is unreliable. {_lighter_loss(run)}"
         )
+    return list(map(TailCaveat, notes))
+
+
+def _cautions(run: Run) -> list[str]:
+    evaluation, design, notes = run.evaluation, run.task.design, []
     if (
         isinstance(two_way := evaluation.dependence, TwoWay)
         and two_way.by_period.count < FEW_PERIODS

@@ -13,8 +13,9 @@ from cvecon.errors import check_integer
 from cvecon.inference.whiteness import Whiteness, WhitenessTest, lags_to_test, whiteness
 from cvecon.metrics.losses import Equations
 from cvecon.models.linear.ols import OLS
-from cvecon.models.series.autoregression import RandomWalk
+from cvecon.models.series.benchmarks import RandomWalk
 from cvecon.models.series.iterated import Iterated
+from cvecon.models.series.restricted import RestrictedFit
 from cvecon.report import plots
 from cvecon.report.cells import Cell, PValue, Table
 from cvecon.report.summary import Summary
@@ -55,8 +56,7 @@ class TSDiagnostics:
         """
         task = self._run.task
         one_step = isinstance(task.model, OLS) and task.plan.horizon == 1
-        whole = not isinstance(task.loss, Equations) or task.loss.shares.all()
-        applies = one_step and whole and task.serial and task.loss.name == "squared"
+        applies = one_step and task.serial and task.loss.name == "squared"
         return finite_sample_bias(self._run) if applies and task.design.own_lags else None
 
     @cached_property
@@ -110,6 +110,8 @@ class TSDiagnostics:
         task, design = self._run.task, self._run.task.design
         lag = self._whiteness.worst_lag - task.plan.horizon + 1  # counted from the origin
         steps = self._whiteness.worst_lag if not isinstance(task.model, Iterated) else lag
+        if task.model.forward_only or task.plan.fits_nothing:
+            return "A longer order, or a forecast that uses the past errors, could do better."
         if isinstance(task.model, RandomWalk):
             return "An autoregression, by cv_ar, could use that."
         if steps in {own.periods for own in design.own_lags}:
@@ -188,12 +190,13 @@ def diagnose(run: Run, lags: int | None) -> TSDiagnostics:
     if len(design.classes or ()) > 2:
         raise ValueError("An outcome with several categories has no residuals to test.")
     separate = task.serial and plan.scheme not in ("given", "kfold")
+    separate &= not (task.model.forward_only or plan.fits_nothing)
     predicted, scored = run.predicted, run.scored
     if separate:
         splits = replace(plan, scheme="kfold", k=min(10, len(design))).splits(design)[0]
         again = held_out_only(run.crossfit.main, splits)
         predicted, scored = again.passes[0].point, again.scored
-    residuals = (design.y - predicted).reshape(len(design), -1)
+    residuals = (run.observed - predicted).reshape(len(design), -1)
     if isinstance(task.loss, Equations):
         residuals = residuals[:, task.loss.shares > 0]
     residuals[~scored] = np.nan
@@ -201,6 +204,8 @@ def diagnose(run: Run, lags: int | None) -> TSDiagnostics:
         raise ValueError("The model has no point predictions, so no residuals. Pass predict=.")
 
     order = len({lag.periods for lag in design.own_lags})
+    if isinstance(fit := run.crossfit.main.fit, RestrictedFit):
+        order = len(fit.orders)
     fitted = order if run.root_n else 0
     if lags is None:
         season = task.season or (design.calendar.season if design.calendar else None)

@@ -16,7 +16,9 @@ from cvecon.report import plots
 from cvecon.report.cells import PValue, Table
 from cvecon.report.summary import Summary
 from cvecon.results.describe import caveats_of, shared_facts
+from cvecon.results.fluctuation import Fluctuation, fluctuation
 from cvecon.studies.contest import Contest
+from cvecon.studies.forecasts import NULLS, Forecasts
 from cvecon.studies.run import STABLE, Run
 from cvecon.studies.subsamples import draw_subsamples
 
@@ -30,6 +32,7 @@ METHODS = {
     "nested": "the fold-free test, which covers nested models",
     "normal": "Li's normal test (Theorem 4.1), which over-rejects when the models are nested",
     "subsampling": "Li's subsampling test (section 4.3), with an estimated rate of convergence",
+    **NULLS,
 }
 
 
@@ -57,7 +60,9 @@ class Context:
             (place, f"{run.task.model.name}, {run.task.design.formula}")
             for place, run in runs.items()
         ]
-        return models + shared_facts(self.first)
+        return models + shared_facts(
+            self.second if self.first.task.plan.fits_nothing else self.first
+        )
 
 
 @dataclass(frozen=True, repr=False)
@@ -102,9 +107,15 @@ class PairComparison:
         """The standard error of the difference."""
         return self._test.std_error
 
+    @property
+    def statistic(self) -> float:
+        """The t statistic. For the fold-free test it is a normal score, and for Giacomini-White a
+        chi-square with two degrees of freedom."""
+        return float(self._test.statistic)
+
     @cached_property
     def pvalue(self) -> float:
-        """Below `alpha` exactly when `conf_int(alpha)` excludes zero."""
+        """Below `alpha` exactly when `conf_int(alpha)` excludes zero, but for Giacomini-White."""
         return self._test.pvalue(self.alternative)
 
     def conf_int(self, alpha: float = 0.05) -> tuple[float, float]:
@@ -141,6 +152,9 @@ class PairComparison:
             *self.conf_int(alpha),
         ]
         facts = [*self._context.facts(), ("Test", self.method), ("Alternative", self.alternative)]
+        if self.method in NULLS:  # which have their own variance
+            facts = [fact for fact in facts if fact[0] not in ("Std. Error", "Seed")]
+            facts.append(("Statistic", f"{self.statistic:.3f}"))
         facts += [] if self.rate is None else [("Rate", f"n^{self.rate:.3f}")]
         notes = [
             "The difference is the first model's error less the second's, so a negative one "
@@ -151,8 +165,26 @@ class PairComparison:
         ]
         return Summary("Cross-Validation Comparison", facts, Table(header, [row]), notes, digits)  # type: ignore[list-item]
 
-    def plot(self, alpha: float = 0.05) -> Any:
-        """The difference and its interval, as a matplotlib figure."""
+    def fluctuation(self, window: float = 0.3, hac_lags: int | None = None) -> Fluctuation:
+        """Giacomini and Rossi's test that neither forecast was better in any stretch of time.
+
+        `window` is a number of forecasts, or a share of them.
+        """
+        forecasts = Forecasts(self._context.first, self._context.second)
+        return fluctuation(forecasts, window, hac_lags, self._context.facts())
+
+    def plot(self, kind: str | float = "interval", alpha: float = 0.05) -> Any:
+        """The difference and its `"interval"`, or the `"cumulative"` difference over time.
+
+        A number in place of `kind` is `alpha`. It returns a matplotlib figure.
+        """
+        kind, alpha = (kind, alpha) if isinstance(kind, str) else ("interval", kind)
+        if check_choice("kind", kind, ("interval", "cumulative")) == "cumulative":
+            forecasts = Forecasts(self._context.first, self._context.second)
+            figure, axes = plots.panels([["sum"]], 8, 3.2)
+            label = "Cumulative loss, first less second"
+            plots.over_time(axes["sum"], forecasts.dates, forecasts.differences.cumsum(), label, 0)
+            return figure
         figure, axes = plots.panels([["difference"]], 6, 1.8)
         centre = self.adjusted
         label = f"Difference in expected loss, with {1 - alpha:.0%} interval"
@@ -162,6 +194,8 @@ class PairComparison:
         return figure
 
     def _test_note(self) -> str:
+        if self.method in NULLS:
+            return NULLS[self.method]
         fold_free = self.method in ("fold-free", "nested")
         if fold_free and self._context.first.task.plan.scheme == "given":
             return (
@@ -192,11 +226,12 @@ def subsample(runs: list[Run], **settings: Any) -> Subsamples:
         settings.pop("n_jobs", task.workers.n_jobs),
         settings.pop("progress", task.workers.progress),
     )
+    settings.pop("hac_lags", None)
     return draw_subsamples(runs, workers, **{"seed": task.plan.seed, **settings})
 
 
 def check_settings(method: str, settings: dict[str, Any]) -> None:
-    known = ("draws", "size", "replace", "seed", "n_jobs", "progress")
+    known = ("draws", "size", "replace", "seed", "n_jobs", "progress", "hac_lags")
     for name in settings:
         if name not in known:
             raise TypeError(
@@ -204,23 +239,25 @@ def check_settings(method: str, settings: dict[str, Any]) -> None:
             )
         if method != "subsampling" and name in known[:3]:
             raise ValueError(f"{name} has no effect unless method='subsampling'.")
+    if settings.get("hac_lags") is not None and method not in NULLS:
+        raise ValueError(f"hac_lags has no effect unless method is one of {', '.join(NULLS)}.")
 
 
 def compare_pair(
     contest: Contest,
     places: tuple[int, int] = (0, 1),
     method: str = "auto",
-    alternative: str = "two-sided",
+    alternative: str | None = None,
     drawn: Subsamples | None = None,
     **settings: Any,
 ) -> PairComparison:
     """Test one of a contest's runs against another. `drawn` holds their subsample errors."""
     check_choice("method", method, METHODS)
-    check_choice("alternative", alternative, ALTERNATIVES)
+    check_choice("alternative", "two-sided" if alternative is None else alternative, ALTERNATIVES)
     check_settings(method, settings)
     first, second = (contest.runs[place] for place in places)
     one, other = (contest.evaluations[place] for place in places)
-    same, rate = one.equals(other), None
+    same, rate, notes = one.equals(other), None, contest.notes
     difference = 0.0 if same else one.error - other.error
     if method == "auto":
         method = "fold-free" if contest.is_fold_free(*places) else "refined"
@@ -231,6 +268,10 @@ def compare_pair(
                 "not by rolling origin. Use method='auto'."
             )
         test = contest.test(*places)
+    elif method in NULLS:
+        forecasts = Forecasts(first, second)
+        test, alternative, own = forecasts.test(method, alternative, settings.get("hac_lags"))
+        notes = own + notes
     elif method == "normal":
         first.check_li_applies()
         second.check_li_applies()
@@ -240,5 +281,6 @@ def compare_pair(
         rate = test.rate
     else:
         test = contest.refined(*places) if contest.is_fold_free(*places) else contest.test(*places)
-    context, nobs = Context(first, second, contest.notes), int(first.scored.sum())
+    context, nobs = Context(first, second, notes), int(first.scored.sum())
+    alternative = alternative or "two-sided"
     return PairComparison(difference, test.estimate, method, alternative, nobs, rate, test, context)

@@ -20,6 +20,8 @@ _USED_BY = {
     "gap": ("blocked", "hblock", "hvblock", "rolling"),
     "initial": ("rolling",),
     "first_origin": ("rolling",),
+    "last_origin": ("rolling",),
+    "refit_every": ("rolling",),
     "window": ("rolling",),
     "strata": ("kfold",),
     "repeats": ("kfold",),
@@ -41,6 +43,8 @@ class Plan:
     depth: int = 0  # the same for a training row
     until_stable: bool = False  # add repeats until the folds hardly matter
     by_default: bool = False  # the user left the scheme and the number of folds to us
+    refit_every: int = 1
+    fits_nothing: bool = False  # the predictions were made elsewhere, so they suit any folds
 
     def splits(self, design: Design) -> list[Splits]:
         """One set of splits for each repeat."""
@@ -90,10 +94,13 @@ class Plan:
         if 1 <= initial <= len(observed):
             targets = np.unique(step[step >= observed[initial - 1] + self.horizon])
         if len(targets) < 2:
+            first = calendar.periods[calendar.observed[np.clip(initial, 1, len(observed)) - 1]]
             raise ValueError(
-                f"The first origin is at observation {initial} of {len(observed)}, which leaves "
-                "fewer than two periods to forecast. Change initial, first_origin or window."
+                f"The first origin is at observation {initial} of {len(observed)} ({first}), which "
+                f"leaves fewer than two periods to forecast at horizon {self.horizon}. Change "
+                "initial, first_origin, window or horizon."
             )
+        targets = targets[:: self.refit_every]  # a fold forecasts until the next estimate
         origins = targets - self.horizon
         low = np.searchsorted(step, origins - (self.gap or 0), side="right")
         start = np.zeros_like(low)
@@ -116,11 +123,16 @@ class Plan:
 
     def describe(self, design: Design, splits: Splits) -> str:
         unit = "" if design.groups is None else ", by group"
+        if self.fits_nothing:
+            return "none"
         if self.scheme == "given":
             return f"{len(splits)} given{unit}"
         if self.scheme == "rolling":
             window = f"window {self.window}" if self.window else "expanding"
-            return f"{len(splits)} origins, {window}" + f", gap {splits.gap}" * bool(splits.gap)
+            count = (
+                "origins" if self.refit_every == 1 else f"fits, one in {self.refit_every} origins"
+            )
+            return f"{len(splits)} {count}, {window}" + f", gap {splits.gap}" * bool(splits.gap)
         if self.scheme == "kfold":
             if self.k == "loo":
                 return f"leave one out{unit}"
@@ -132,7 +144,7 @@ class Plan:
         return f"{kind}, gap {splits.gap}"
 
 
-def series_plan(k: Any, options: Options, design: Design, horizon: int = 1, ahead: int = 0) -> Plan:
+def series_plan(k: Any, options: Options, design: Design, ahead: int = 0) -> Plan:
     """`ahead` is how many steps a forecast goes beyond those of its training rows."""
     if options["groups"] is not None:
         raise ValueError(
@@ -142,16 +154,18 @@ def series_plan(k: Any, options: Options, design: Design, horizon: int = 1, ahea
     by_default = isinstance(k, Default) and options["scheme"] is None and options["folds"] is None
     if by_default and design.trending:  # folds would learn the level from later periods
         options = {**options, "scheme": "rolling"}
-    plan = make_plan(k, options, True, horizon)
-    return replace(plan, by_default=by_default, reach=max(design.depth + ahead, horizon - 1))
+    plan = make_plan(k, options, True)
+    return replace(plan, by_default=by_default, reach=max(design.depth + ahead, plan.horizon - 1))
 
 
-def make_plan(k: Any, options: Options, serial: bool, horizon: int = 1) -> Plan:
+def make_plan(k: Any, options: Options, serial: bool) -> Plan:
     """Refuse any option that the chosen scheme would ignore."""
     if isinstance(k, str) and k != "loo":
         raise ValueError(f"k must be an integer or 'loo', not {k!r}. Pass fold labels as folds=.")
     k = k if isinstance(k, str) else check_integer("k", k, 2)
     scheme = options["scheme"] or ("blocked" if serial else "kfold")
+    if not serial and options["horizon"] != 1:
+        raise ValueError("horizon is for forecasts. Pass time=, or in a panel target='future'.")
     if not serial and scheme != "kfold":
         raise ValueError(f"scheme={scheme!r} splits a time series. Pass time= as well.")
     if options["folds"] is not None:
@@ -184,6 +198,7 @@ def make_plan(k: Any, options: Options, serial: bool, horizon: int = 1) -> Plan:
         options["initial"],
         options["first_origin"],
         options["window"],
-        horizon,
+        options["horizon"],
         until_stable=options["repeats"] == "auto",
+        refit_every=options["refit_every"] or 1,
     )

@@ -10,6 +10,7 @@ import numpy as np
 from cvecon.arrays import Array
 from cvecon.design.design import Design
 from cvecon.engine.task import Task
+from cvecon.options import Default
 from cvecon.splits.plan import Plan
 from cvecon.studies.comparability import check_same_task
 from cvecon.studies.contest import Contest
@@ -23,13 +24,17 @@ def align(named: Mapping[Any, Run]) -> Contest:
     defaults = {run.task.plan.scheme for run in runs if run.task.plan.by_default}
     if defaults == {"blocked", "rolling"}:
         runs = [_rolled(run) for run in runs]
-        notes.append("One model has a trending outcome, so all were run by rolling origin.")
+        notes.append("One model is forecast by rolling origin, so all were run that way.")
+    fitted = [run for run in runs if not run.task.plan.fits_nothing] or runs
+    horizon = max(run.task.plan.horizon for run in fitted)
+    runs = [_at_horizon(run, horizon) for run in runs]
     if any(run.task.plan.until_stable for run in runs):
         runs = _with_most_repeats(runs)
     # The model whose row order and folds the others take.
     lead = max(
         runs,
         key=lambda run: (
+            not run.task.plan.fits_nothing,
             run.task.design.calendar is not None,
             run.task.plan.scheme == "given",
         ),
@@ -46,7 +51,7 @@ def align(named: Mapping[Any, Run]) -> Contest:
             np.arange(len(run.scored)) if own is None else own
             for run, own in zip(runs, rows, strict=True)
         ]
-        restricted, evaluations = on_common_dates(runs, common)
+        restricted, evaluations = on_common_dates(runs, common, runs.index(lead))
         if restricted != runs:
             notes.append(
                 f"The models are scored on the {restricted[0].scored.sum():,} forecasts that all "
@@ -54,7 +59,12 @@ def align(named: Mapping[Any, Run]) -> Contest:
             )
         return Contest(restricted, evaluations, notes)
     if any(own is not None for own in rows) or not all(_same_splits(lead, run) for run in runs):
-        runs, notes = _run_again(runs, rows, lead)
+        again, notes = _run_again(runs, rows, lead)
+        refitted = (
+            old.crossfit is not new.crossfit and (own is not None or not old.task.plan.fits_nothing)
+            for old, new, own in zip(runs, again, rows, strict=True)
+        )
+        runs, notes = again, notes if any(refitted) else []
     return Contest(runs, [run.evaluation for run in runs], notes)
 
 
@@ -72,6 +82,14 @@ def _with_most_repeats(runs: list[Run]) -> list[Run]:
     return [
         run.repeated(most) if run in shuffled and len(run.splits) < most else run for run in runs
     ]
+
+
+def _at_horizon(run: Run, horizon: int) -> Run:
+    """Predictions made elsewhere take the others' horizon, unless the user stated theirs."""
+    plan = run.task.plan
+    if not (plan.fits_nothing and isinstance(plan.horizon, Default) and horizon > 1):
+        return run
+    return Run.from_crossfit(replace(run.task, plan=replace(plan, horizon=horizon)), run.crossfit)
 
 
 def _rolled(run: Run) -> Run:
@@ -163,6 +181,7 @@ def _common_rows(designs: list[Design], lead: Design) -> list[Array | None]:
 
 def _common_plan(plans: list[Plan]) -> Plan:
     """The first plan, with room for the longest lags. Folds that the user gave come first."""
+    plans = [each for each in plans if not each.fits_nothing] or plans
     plan = next((each for each in plans if each.scheme == "given"), plans[0])
     gap = next((each.gap for each in plans if each.gap is not None), None)
     reach, depth = max(each.reach for each in plans), max(each.depth for each in plans)

@@ -13,6 +13,7 @@ import numpy as np
 
 from cvecon.arrays import Array, chunks, scale_rows
 from cvecon.design.sample import Sample
+from cvecon.metrics.losses import Equations
 from cvecon.models.linear.index import fold_indices, pending_folds
 from cvecon.models.linear.ols import OLS, OLSFit
 from cvecon.numerics.matrix import Matrix
@@ -39,7 +40,12 @@ def finite_sample_bias(run: Run) -> float:
 
     whitening = model.fit.span.whitening
     drift = average(partial(_drift, whitening), process, max(draws // 4, 1))
-    statistic = partial(_bias_terms, whitening, run.splits[0], run.scorer.share)
+    scored = task.loss.used if isinstance(task.loss, Equations) else [0]
+    splits, share = run.splits[0], run.scorer.share
+
+    def statistic(sample: Sample, X: Array, innovations: Array) -> Array:
+        return _bias_terms(whitening, splits, share, sample, X, innovations[:, scored])
+
     return float(average(statistic, process.corrected(drift), draws))
 
 

@@ -22,7 +22,8 @@ def check_same_task(pair: str, first: Run, second: Run, rows: Any, other_rows: A
         raise ValueError(f"{pair} have different {what}. {remedy}")
 
     targets = (a.target.name or "level", b.target.name or "level")
-    if targets[0] != targets[1]:
+    outside = b.plan.fits_nothing
+    if targets[0] != targets[1] and not (outside and a.target.keeps_predictions):
         refuse(f"targets, {targets[0]!r} and {targets[1]!r}", "Give both the same target=.")
     if a.serial != b.serial:
         refuse("dependence: one is a time series", "Pass time= to both.")
@@ -55,6 +56,8 @@ def check_same_task(pair: str, first: Run, second: Run, rows: Any, other_rows: A
         )
         if not _same_partition(*groups):
             refuse("groups", "Pass the same groups= to both.")
+    if outside:
+        return
     if a.plan.scheme == b.plan.scheme == "given":
         if not _same_partition(*both(a.design.folds, b.design.folds)):  # type: ignore[arg-type]
             refuse("folds, given explicitly", "Pass the same folds= to both, or leave folds out.")

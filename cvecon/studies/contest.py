@@ -19,6 +19,11 @@ class Contest:
         self.runs, self.evaluations, self.notes = runs, evaluations, notes
         self._tests: dict[tuple[int, int], PairTest] = {}
 
+    @property
+    def lead(self) -> Run:
+        """The run whose folds describe them all."""
+        return min(self.runs, key=lambda run: run.task.plan.fits_nothing)
+
     def difference(self, first: int, second: int) -> Evaluation:
         return self.evaluations[first].minus(self.evaluations[second])
 

@@ -10,10 +10,12 @@ from cvecon.inference.variance import Serial, TwoWay
 from cvecon.studies.run import Run
 
 
-def on_common_dates(runs: list[Run], common: list[Array]) -> tuple[list[Run], list[Evaluation]]:
+def on_common_dates(
+    runs: list[Run], common: list[Array], lead: int
+) -> tuple[list[Run], list[Evaluation]]:
     """The runs scored only where all have a forecast, and their evaluations on one set of rows.
 
-    `common` lists each run's rows that all the designs have, in one order.
+    `common` lists each run's rows that all the designs have, in the order of the run `lead`.
     """
     both = reduce(
         np.logical_and, (run.scored[rows] for run, rows in zip(runs, common, strict=True))
@@ -27,16 +29,17 @@ def on_common_dates(runs: list[Run], common: list[Array]) -> tuple[list[Run], li
         run.restricted(np.bincount(rows, minlength=len(run.scored)) > 0)
         for run, rows in zip(runs, scored, strict=True)
     ]
-    line_up = _in_time_order if runs[0].task.serial else _by_group
-    places, dependence = line_up(runs, scored, common)
+    places, dependence = (
+        _in_time_order(runs, scored)
+        if runs[lead].task.serial
+        else _by_group(runs, scored, common, lead)
+    )
     return runs, [
         run.evaluation.moved(own, dependence) for run, own in zip(runs, places, strict=True)
     ]
 
 
-def _in_time_order(
-    runs: list[Run], scored: list[Array], common: list[Array]
-) -> tuple[list[Array], Serial]:
+def _in_time_order(runs: list[Run], scored: list[Array]) -> tuple[list[Array], Serial]:
     """A row that is not scored keeps its distance from the next one that is."""
     longest, keys = max(len(run.scored) for run in runs), []
     for run, rows in zip(runs, scored, strict=True):
@@ -50,19 +53,22 @@ def _in_time_order(
 
 
 def _by_group(
-    runs: list[Run], scored: list[Array], common: list[Array]
+    runs: list[Run], scored: list[Array], common: list[Array], first: int
 ) -> tuple[list[Array], TwoWay]:
     """The scored rows come first. The others only train, so each group's are added together."""
-    lead, count, places = runs[0].evaluation.dependence.units, len(scored[0]), []
+    lead, count, places = runs[first].evaluation.dependence.units, len(scored[first]), []
     groups = lead.max() + 1
     for run, rows, shared in zip(runs, scored, common, strict=True):
         own = run.evaluation.dependence.units
         code = np.full(own.max() + 1, -1)
-        code[own[shared]] = lead[common[0]]
+        code[own[shared]] = lead[common[first]]
         extra = np.flatnonzero(code < 0)
-        code[extra] = extra if run is runs[0] else groups + np.arange(len(extra))
+        code[extra] = extra if run is runs[first] else groups + np.arange(len(extra))
         groups = max(groups, code.max() + 1)
         places.append(count + code[own])
         places[-1][rows] = np.arange(count)
-    periods = np.append(runs[0].splits[0].fold_of_row[scored[0]], np.full(groups, -1))
-    return places, TwoWay(np.append(lead[scored[0]], np.arange(groups)), periods)
+    task = runs[first].task
+    periods = np.append(np.asarray(task.design.rank)[scored[first]], np.full(groups, -1))
+    return places, TwoWay(
+        np.append(lead[scored[first]], np.arange(groups)), periods, task.plan.horizon
+    )

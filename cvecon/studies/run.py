@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from cvecon.arrays import Array
 from cvecon.engine.crossfit import CrossFit, cross_fit, held_out_only
@@ -16,7 +17,7 @@ from cvecon.inference.evaluation import Evaluation
 from cvecon.inference.fold_free import Expansion
 from cvecon.inference.scoring import Scorer
 from cvecon.inference.variance import Clustered, Dependence, Independent, Serial, TwoWay
-from cvecon.metrics.losses import Loss
+from cvecon.metrics.losses import Loss, OfVariance
 from cvecon.parallel import dumps
 from cvecon.splits.splits import Splits
 from cvecon.studies.expansion import expand
@@ -91,6 +92,21 @@ class Run:
         point = np.mean([each.point for each in self.crossfit.passes], axis=0)
         return self.task.target.adjust(self.scorer.sample, point)
 
+    @property
+    def origins(self) -> pd.Index:
+        """Of each row's forecast."""
+        design = self.task.design
+        assert design.calendar is not None and design.step is not None
+        return design.calendar.latest(design.step - self.task.plan.horizon)
+
+    @property
+    def observed(self) -> Array:
+        """What `predicted` is scored against."""
+        loss, y = self.task.loss, self.task.design.y
+        return (
+            loss.proxy(y, self.crossfit.passes[0].held_out) if isinstance(loss, OfVariance) else y
+        )
+
     def check_li_applies(self) -> None:
         """Refuse a learner that interpolates, whose interval would have no width."""
         if self.root_n:
@@ -134,5 +150,7 @@ def _dependence(task: Task, crossfit: CrossFit) -> Dependence:
     if design.groups.max() < 1:
         raise ValueError("All rows are in one group. A clustered SE needs at least two.")
     if splits.forward_only:
-        return TwoWay(design.groups, np.where(scored, splits.fold_of_row, -1))
+        return TwoWay(
+            design.groups, np.where(scored, np.asarray(design.rank), -1), task.plan.horizon
+        )
     return Clustered(design.groups, int(np.count_nonzero(np.bincount(design.groups, scored))))

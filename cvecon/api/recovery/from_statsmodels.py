@@ -90,6 +90,7 @@ def autoreg_task(call: Call, model: Any) -> Task:
         rows.data(),
         Lags(
             lags,
+            "iterated",
             trend=model.trend or "n",
             seasonal=model.seasonal,
             period=model.period if model.seasonal else None,
@@ -147,7 +148,8 @@ def _estimator(result: Any) -> tuple[Model, Array | None]:
             ), None
     raise TypeError(
         f"cv_fitted cannot refit this {kind}. It takes OLS, WLS, GLM, discrete models, QuantReg, "
-        "RLM, AutoReg, and linearmodels' IV and panel models. See cv_ar or cv_estimator."
+        "RLM, AutoReg, ARDL, VAR, ETSModel, state-space and volatility models, and linearmodels' "
+        "IV and panel models. See cv_ar or cv_estimator."
     )
 
 

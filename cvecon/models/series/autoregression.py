@@ -1,6 +1,6 @@
-"""Autoregressions and the random walk."""
+"""Autoregressions."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,13 +8,9 @@ import pandas as pd
 lazy from statsmodels.tsa.ar_model import AutoReg
 lazy from statsmodels.tsa.vector_ar.var_model import VAR
 
-from cvecon.arrays import ALL, Rows
 from cvecon.design.design import Design
-from cvecon.design.sample import Sample
-from cvecon.metrics.prediction import Prediction
 from cvecon.models.linear.ols import OLS, OLSFit
-from cvecon.models.protocols import Fit, FoldFits, Model, one_outcome
-from cvecon.splits.splits import Splits
+from cvecon.models.protocols import one_outcome
 lazy from cvecon.models.adapters import results
 
 
@@ -65,25 +61,3 @@ def _history(design: Design) -> pd.DataFrame | None:
         return None
     dated = isinstance(periods, pd.PeriodIndex) or getattr(periods, "inferred_freq", None)
     return pd.DataFrame(values, periods if dated else None, list(design.outcomes))
-
-
-class RandomWalk(Model):
-    """Predicts the one regressor, which is the latest known value. There is nothing to fit."""
-
-    name = "Random walk"
-
-    def fit(self, train: Sample, start: Any = None) -> Fit:
-        return WalkFit(train)
-
-
-@dataclass(frozen=True, eq=False)
-class WalkFit(Fit):
-    train: Sample
-
-    def predict(self, sample: Sample, rows: Rows) -> Prediction:
-        return Prediction(sample.exog[rows, 0].copy())
-
-    def folds(self, splits: Splits, everywhere: bool) -> FoldFits:
-        last = self.predict(self.train, ALL).point
-        values = np.tile(last, (len(splits), 1)) if everywhere else last
-        return FoldFits(Prediction(values), np.empty(0, dtype=int))

@@ -13,6 +13,7 @@ from cvecon.models.derivatives import Derivatives, Gradient
 from cvecon.models.linear.index import fold_indices, pending_folds
 from cvecon.models.linear.ols import OLSFit
 from cvecon.models.protocols import Fit, FoldFits, Model
+from cvecon.models.series.restricted import RestrictedFit
 from cvecon.numerics.matrix import Matrix
 from cvecon.splits.splits import Splits
 
@@ -98,10 +99,14 @@ class IteratedFit(Fit):
 
     def derivatives(self, of_density: bool) -> Derivatives | None:
         fit = self.inner
-        if not isinstance(fit, OLSFit):
+        linear = fit.inner if isinstance(fit, RestrictedFit) else fit
+        if not (isinstance(fit, OLSFit | RestrictedFit) and isinstance(linear, OLSFit)):
             return None
-        sample, one_step = fit.train, fit.derivatives(False)
+        sample, one_step = fit.train, linear.derivatives(False)
         coef = fit.coef.reshape(sample.X.width, -1)
+
+        def free(X: Matrix) -> Matrix:
+            return linear.span.reduce(fit.free_columns(X) if isinstance(fit, RestrictedFit) else X)
 
         def chain(slopes: Array) -> Gradient:
             """Back through the recursion, from the last step to the first."""
@@ -112,7 +117,7 @@ class IteratedFit(Fit):
                 for column, lag in self._fed_back(sample, step):
                     by_step[step - lag.periods, :, lag.equation] += by_step[step] @ coef[column]
             return [
-                (fit.span.reduce(X), scale.reshape(slopes.shape))
+                (free(X), scale.reshape(slopes.shape))
                 for X, scale in zip(inputs, by_step, strict=True)
             ]
 

@@ -1,0 +1,159 @@
+"""statsmodels' state-space and ETS models, and arch's, rebuilt on a stretch of their own series."""
+
+import copy
+import inspect
+from typing import Any
+
+import numpy as np
+
+from cvecon.arrays import Array
+from cvecon.errors import FitError
+from cvecon.models.adapters.results import quietly
+from cvecon.models.series.forecaster import Specification
+
+MOST_ITERATIONS = 1000  # statsmodels stops at 50, often well short of the optimum
+PATHS = 10_000  # for a variance that has no closed form beyond one step
+NOT_CONVERGED = "The likelihood's optimiser did not converge. Try a smaller model, or more data."
+
+
+class StateSpace(Specification):
+    """ARIMA, SARIMAX, VARMAX, unobserved components and others that can clone themselves."""
+
+    def __init__(self, result: Any) -> None:
+        self.model = model = result.model
+        self.name, self.fixed = _state_space_name(model), _fixed_params(result)
+        self.parameter_count = len(result.params) - 1  # the variance is not one of the mean's
+        self.endog = np.array(model.data.orig_endog, dtype=float)
+        # ARIMA puts its trend before the user's regressors, and a clone adds it again.
+        count = getattr(model, "k_exog", 0)
+        self.exog = np.array(model.exog[:, -count:]) if count else None
+        self.is_arima = type(model).__name__ == "ARIMA"
+        if self.is_arima:
+            given = 0 if model.exog is None else model.exog.shape[1] - model.k_trend
+            self.exog = np.array(model.exog[:, -given:]) if given else None
+
+    def estimate(self, periods: slice, start: Array | None) -> Array:
+        model = self._on(periods)
+        # Powell's method needs no gradient, so it goes on where a line search gives up.
+        for method in ("lbfgs", "powell"):
+            settings: dict[str, Any] = {"method": method, "maxiter": MOST_ITERATIONS, "disp": False}
+            settings = {"method_kwargs": settings} if self.is_arima else settings
+            with quietly(), model.fix_params(self.fixed):
+                result = model.fit(
+                    start, includes_fixed=True, cov_type="none", low_memory=True, **settings
+                )
+            start = np.asarray(result.params)
+            if result.mle_retvals["converged"]:
+                return start
+        raise FitError(NOT_CONVERGED)
+
+    def forecast(self, params: Array, periods: slice, steps: int) -> Array:
+        future = None if self.exog is None else self.exog[periods.stop : periods.stop + steps]
+        with quietly():
+            return (
+                self._on(periods).filter(params, cov_type="none").forecast(steps, exog=future)[-1]
+            )
+
+    def _on(self, periods: slice) -> Any:
+        exog = None if self.exog is None else self.exog[periods]
+        with quietly():
+            return self.model.clone(self.endog[periods], exog=exog)
+
+
+def _fixed_params(result: Any) -> dict[str, float]:
+    """Those of a constrained fit."""
+    values = dict(zip(result.model.param_names, np.asarray(result.params), strict=True))
+    return {name: values[name] for name in result.fixed_params}
+
+
+def _state_space_name(model: Any) -> str:
+    name, order = type(model).__name__, getattr(model, "order", None)
+    seasonal = getattr(model, "seasonal_order", (0,))
+    orders = [order] * bool(order) + [seasonal] * any(seasonal[:3])
+    return name + "".join(str(tuple(each)).replace(" ", "") for each in orders)
+
+
+class ETS(Specification):
+    def __init__(self, result: Any) -> None:
+        model = result.model
+        self.kind, self.fixed = type(model), _fixed_params(result)
+        self.name = f"ETS({model.short_name[0]},{model.short_name[1:-1]},{model.short_name[-1]})"
+        self.parameter_count = len(result.params)
+        self.endog = np.array(model.endog, dtype=float).ravel()
+        names = ["error", "trend", "damped_trend", "seasonal", "initialization_method"]
+        names += ["seasonal_periods"] * model.has_seasonal
+        if model.initialization_method == "known":
+            names += ["initial_level", "initial_trend", "initial_seasonal"]
+        self.settings = {name: getattr(model, name) for name in names} | {"bounds": model.bounds}
+
+    def estimate(self, periods: slice, start: Array | None) -> Array:
+        model = self.kind(self.endog[periods], **self.settings)
+        for each in (start, None):
+            with quietly(), model.fix_params(self.fixed):
+                result = model.fit(each, maxiter=MOST_ITERATIONS, disp=False)
+            if result.mle_retvals["converged"]:
+                return np.asarray(result.params)
+        raise FitError(NOT_CONVERGED)
+
+    def forecast(self, params: Array, periods: slice, steps: int) -> Array:
+        with quietly():
+            return (
+                self.kind(self.endog[periods], **self.settings).smooth(params).forecast(steps)[-1]
+            )
+
+
+class Volatility(Specification):
+    """With `proxied`, it forecasts the shock's own variance, which a realised one measures."""
+
+    volatility = True
+
+    def __init__(self, result: Any, proxied: bool, seed: int) -> None:
+        model = result.model
+        self.kind, self.proxied, self.seed, self.scale = type(model), proxied, seed, result.scale
+        self.name, self.parameter_count = _volatility_name(model.volatility), len(result.params)
+        self.y = np.array(model.y, dtype=float).ravel() * self.scale
+        given = getattr(model, "x", None)
+        self.x = None if given is None else np.array(given, dtype=float).reshape(len(self.y), -1)
+        names = inspect.signature(self.kind).parameters.keys() - {"y", "x", "rescale"}
+        self.settings = copy.deepcopy({name: getattr(model, name) for name in names})
+
+    def estimate(self, periods: slice, start: Array | None) -> Array:
+        for each in (start, None):
+            with quietly():
+                result = self._on(periods).fit(
+                    disp="off",
+                    starting_values=each,
+                    show_warning=False,
+                    options={"maxiter": MOST_ITERATIONS},
+                )
+            if result.convergence_flag == 0:
+                return np.asarray(result.params)
+        raise FitError(f"{NOT_CONVERGED} Returns should be in percent.")
+
+    def forecast(self, params: Array, periods: slice, steps: int) -> Array:
+        model, settings = self._on(periods), {}
+        if self.x is not None:
+            settings["x"] = self.x[periods.stop : periods.stop + steps].T[:, None]
+        fixed = model.fix(params)
+        try:
+            found = fixed.forecast(horizon=steps, **settings)
+        except ValueError:  # arch's way to say that this process has no closed form
+            shocks = type(model.distribution)(seed=np.random.default_rng(self.seed))
+            draw = shocks.simulate(params[len(params) - shocks.num_params :])
+            found = fixed.forecast(
+                horizon=steps, method="simulation", simulations=PATHS, rng=draw, **settings
+            )
+        variance = found.residual_variance if self.proxied else found.variance
+        return np.array(
+            [found.mean.iloc[-1, -1] / self.scale, variance.iloc[-1, -1] / self.scale**2]
+        )
+
+    def _on(self, periods: slice) -> Any:
+        given = {} if self.x is None else {"x": self.x[periods]}
+        return self.kind(self.y[periods], rescale=False, **given, **copy.deepcopy(self.settings))
+
+
+def _volatility_name(process: Any) -> str:
+    orders = [getattr(process, name, 0) for name in "poq"]
+    shown = ",".join(str(order) for order in orders if order)
+    return f"{process.name}({shown})" if shown else process.name
