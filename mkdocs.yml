@@ -7,6 +7,7 @@ nav:
       - estimating.md
       - comparing.md
       - time-series.md
+      - forecasts.md
       - panels.md
       - models.md
       - data.md
@@ -18,6 +19,8 @@ nav:
       - examples/three_learners.md
       - examples/panel.md
       - examples/inflation.md
+      - examples/forecast_race.md
+      - examples/volatility.md
       - examples/influence.md
   - Evidence:
       - methods.md

@@ -15,7 +15,7 @@ import cvecon
 from benchmarks import designs, studies
 from benchmarks.hard_cases import HARD, RACES
 from benchmarks.nested_cv import nested_interval
-from benchmarks.pairs import PAIRS
+from benchmarks.pairs import NAMED, PAIRS
 from benchmarks.simulation import (
     Study,
     coverage,
@@ -75,6 +75,13 @@ def winners(study, reps):
         "In the table": covers(found[:, :2], study.truth),
         "Alone": covers(found[:, 2:], study.truth),
     }
+
+
+def named_rejection(study, reps):
+    def rate(signal):
+        return replicate(study, reps, lambda pvalue: pvalue < 0.05, signal=signal).mean()
+
+    return {"Size": rate(study.extra["signal"]), "Power": rate(study.extra["apart"])}
 
 
 def whiteness(study, reps):
@@ -137,6 +144,7 @@ TABLES = {
     "differences": (studies.DIFFERENCES, difference_coverage),
     "sets": (SETS, holds_best),
     "series": (studies.SERIES, coverage),
+    "named": (NAMED, named_rejection),
     "whiteness": (WHITENESS, whiteness),
     "bias": (BIAS, bias),
     "panels": (studies.PANELS, coverage),

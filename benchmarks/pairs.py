@@ -11,6 +11,7 @@ from benchmarks import designs as d
 from benchmarks.designs import terms
 from benchmarks.simulation import Study
 from benchmarks.studies import PANEL, THREE, TWO, pair
+from cvecon.inference.forecast_tests import coverage_pvalues
 
 
 def two_blocks(rng, n, signal, own, rho=0.0):
@@ -172,4 +173,64 @@ PAIRS = [
             ("re", "level", 50),
         )
     ),
+]
+
+
+def predictable(rng, n, signal):
+    """A persistent x helps to forecast y, whose own shocks are white."""
+    x = lfilter([np.sqrt(0.36)], [1, -0.8], rng.standard_normal(n + 51))
+    return pd.DataFrame({"y": signal * x[50:-1] + rng.standard_normal(n), "x": x[51:]})
+
+
+def named(name, horizon, draw, formulas, tie, apart, **options):
+    fit = pair(cvecon.cv_ar, *formulas, horizon=horizon, scheme="rolling", window=100, **options)
+
+    def pvalue(data):
+        first, second = fit(data)
+        test = first.compare(second, method=METHODS[name])
+        return test.fluctuation().pvalue if name == "Fluctuation" else test.pvalue
+
+    return Study(
+        f"{name}, horizon {horizon}", 200, draw, pvalue, 1000, extra={"signal": tie, "apart": apart}
+    )
+
+
+def hits(name, place):
+    """Forecasts of the 10% quantile that are right, or else ignore a changing scale."""
+
+    def draw(rng, n, signal):
+        scale = np.exp(signal * lfilter([0.3], [1, -0.95], rng.standard_normal(n + 99))[99:])
+        return pd.DataFrame({"y": scale * rng.standard_normal(n), "t": np.arange(n)})
+
+    def pvalue(data):
+        forecast, loss = np.full(len(data), -1.2816), cvecon.check_loss(0.1)
+        result = cvecon.cv_predictions("y", data, predicted=forecast, time="t", loss=loss)
+        return coverage_pvalues((result.pointwise.observed < forecast).to_numpy(), 0.1)[place]
+
+    return Study(name, 500, draw, pvalue, 1000, extra={"signal": 0, "apart": 1})
+
+
+METHODS = {
+    "Diebold-Mariano": "dm",
+    "Giacomini-White": "giacomini-white",
+    "Fluctuation": "dm",
+    "Clark-West": "clark-west",
+}
+NAMED = [
+    *(
+        named(
+            name,
+            h,
+            rival_forecasts,
+            [f"y ~ lag({x}, {5 - h})" for x in "xz"],
+            0.5,
+            (0.3, 0.7),
+            lags=1,
+        )
+        for name in ("Diebold-Mariano", "Giacomini-White", "Fluctuation")
+        for h in (1, 4)
+    ),
+    *(named("Clark-West", h, predictable, ["y", "y ~ lag(x, 1)"], 0, 0.4, lags=0) for h in (1, 4)),
+    hits("Kupiec", 0),
+    hits("Christoffersen", 1),
 ]

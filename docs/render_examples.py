@@ -15,6 +15,8 @@ TITLES = {
     "three_learners": "OLS, a forest and a network",
     "panel": "A panel, under each target",
     "inflation": "US inflation",
+    "forecast_race": "A horse race of forecasts",
+    "volatility": "HAR against GARCH",
     "influence": "Instruments and quantiles",
 }
 

@@ -1,8 +1,11 @@
 """Summaries, exported tables and figures."""
 
+import re
 import shutil
 import subprocess
+from dataclasses import dataclass
 from html.parser import HTMLParser
+from pathlib import Path
 
 import maketables
 import numpy as np
@@ -11,7 +14,10 @@ import statsmodels.formula.api as smf
 from matplotlib import pyplot
 
 import cvecon
-from tests.data import make_series, text
+from cvecon.api import common
+from cvecon.metrics.losses import Loss
+from cvecon.models import protocols
+from tests.data import by_fold, make_series, text
 
 AWKWARD = [
     "a_b % & # ~ ^ { } $x$ \\",
@@ -144,3 +150,14 @@ def test_figures_show_the_numbers(comparison):
     ):
         figure.canvas.draw()
     pyplot.close("all")
+
+
+def test_the_contributing_guides_model_and_metric_work(data):
+    guide = (Path(__file__).parents[1] / "docs" / "contributing.md").read_text("utf-8")
+    names = {"np": np, "dataclass": dataclass, "Loss": Loss, **vars(protocols), **vars(common)}
+    names |= {"FIVE": 5, "__name__": __name__}
+    for block in re.findall(r"```python\n(.*?)```", guide, re.DOTALL):
+        exec(block, names)
+    result = names["cv_median"]("y ~ 1", data, folds="fold", loss=names["LogCosh"]())
+    medians = by_fold(data, lambda train, test: np.full(len(test), train.y.median()))
+    assert result.cv_error == pytest.approx(np.log(np.cosh(data.y - medians)).mean())

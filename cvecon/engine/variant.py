@@ -133,8 +133,9 @@ class Variant:
             return f"for fold {splits.name(fold)}"
         calendar, rank = self.design.calendar, self.design.rank
         assert calendar is not None and rank is not None
-        target = calendar.steps[rank[splits.order[splits.edges[fold]]]]
-        return f"at origin {calendar.latest(target - self.task.plan.horizon)}"
+        row = int(splits.test(fold)[0])
+        target = calendar.steps[int(rank[row])]
+        return f"at origin {calendar.latest([target - self.task.plan.horizon]).astype(str)[0]}"
 
     @property
     def _shares_work(self) -> bool:

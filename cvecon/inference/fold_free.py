@@ -80,6 +80,8 @@ class FoldFree:
             part = rest / (rest + slopes @ slopes)
             df = df if nested else min(df, 1 / (part**2 / plain.df + (1 - part) ** 2 / df))
             rest += slopes[~main] @ slopes[~main]
+            if not nested:  # the scores of a model that omits a persistent regressor persist too
+                rest = max(rest, variance - slopes[main] @ slopes[main])
         terms = tuple(zip(slopes[main].tolist(), weights[main].tolist(), strict=True))
         minor = 2 * float(weights[~main] @ weights[~main])
         if nested:

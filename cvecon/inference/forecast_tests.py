@@ -1,6 +1,7 @@
 """The named tests of forecast evaluation. `differences` is a (forecasts,) series of losses."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from scipy.special import chdtrc, xlogy
@@ -80,6 +81,7 @@ def fluctuation_path(differences: Array, window: int, lags: int) -> Array:
     return (sums[window:] - sums[:-window]) / (scale or 1)
 
 
+@lru_cache(8)
 def fluctuation_null(count: int, window: int) -> Array:
     """(paths,) of the largest absolute statistic among independent normal differences."""
     steps = min(count, PATH_STEPS)

@@ -40,7 +40,7 @@ def _facts(runs: list[Run]) -> list[tuple[str, str]]:
     facts = [fact for fact in first if fact[0] != "Horizon" and all(fact in own for own in others)]
     plan, calendar = runs[0].task.plan, runs[0].task.design.calendar
     if plan.scheme == "rolling" and calendar is not None:
-        origin = min(run.origins[run.scored].min() for run in runs)
+        origin = runs[0].origins[runs[0].scored][:1].astype(str)[0]
         window = f"{plan.window} periods" if plan.window else "expanding"
         facts = [fact for fact in facts if fact[0] not in ("Folds", "Seed", "Std. Error")]
         facts += [("First Origin", str(origin)), ("Window", window)]

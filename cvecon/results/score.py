@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cvecon.arrays import Array
 from cvecon.errors import check_choice
@@ -74,8 +75,8 @@ def _naive_error(run: Run, period: int | None) -> float:
         past = step <= np.asarray(design.step)[run.scored.argmax()] - task.plan.horizon
         series, step = series[past], step[past]
     season = period or task.season or design.calendar.season or 1
-    earlier = np.searchsorted(step, step - season)
-    changes = np.abs(series - series[earlier])[step[earlier] == step - season]
+    dated = pd.Series(series, step).dropna()
+    changes = (dated - dated.set_axis(dated.index + season)).abs()
     if not np.nansum(changes):
         raise ValueError(
             f"MASE needs a series that changes over {season} periods before the first origin."

@@ -84,10 +84,11 @@ class ETS(Specification):
         names += ["seasonal_periods"] * model.has_seasonal
         if model.initialization_method == "known":
             names += ["initial_level", "initial_trend", "initial_seasonal"]
-        self.settings = {name: getattr(model, name) for name in names} | {"bounds": model.bounds}
+        self.bounds = {name: own for name, own in model.bounds.items() if name in model.param_names}
+        self.settings = {name: getattr(model, name) for name in names}
 
     def estimate(self, periods: slice, start: Array | None) -> Array:
-        model = self.kind(self.endog[periods], **self.settings)
+        model = self._on(periods)
         for each in (start, None):
             with quietly(), model.fix_params(self.fixed):
                 result = model.fit(each, maxiter=MOST_ITERATIONS, disp=False)
@@ -97,9 +98,11 @@ class ETS(Specification):
 
     def forecast(self, params: Array, periods: slice, steps: int) -> Array:
         with quietly():
-            return (
-                self.kind(self.endog[periods], **self.settings).smooth(params).forecast(steps)[-1]
-            )
+            return self._on(periods).smooth(params).forecast(steps)[-1]
+
+    def _on(self, periods: slice) -> Any:
+        # A fit adds to the bounds that it was given.
+        return self.kind(self.endog[periods], bounds=dict(self.bounds), **self.settings)
 
 
 class Volatility(Specification):
@@ -116,6 +119,8 @@ class Volatility(Specification):
         self.x = None if given is None else np.array(given, dtype=float).reshape(len(self.y), -1)
         names = inspect.signature(self.kind).parameters.keys() - {"y", "x", "rescale"}
         self.settings = copy.deepcopy({name: getattr(model, name) for name in names})
+        if self.kind.__name__ == "ARX" and np.ndim(model.lags) == 2:  # it keeps each lag twice
+            self.settings["lags"] = model.lags[1]
 
     def estimate(self, periods: slice, start: Array | None) -> Array:
         for each in (start, None):
