@@ -168,6 +168,6 @@ def test_refuses_other_objects(data):
     with pytest.raises(ValueError, match="own weights"):
         cvecon.cv_fitted(smf.ols("y ~ x", data).fit(), weights="weight")
     with pytest.raises(TypeError, match="cv_ar"):
-        cvecon.cv_fitted(sm.tsa.ARIMA(data.y, order=(1, 0, 0)).fit())
+        cvecon.cv_fitted(sm.tsa.ExponentialSmoothing(data.y).fit())
     with pytest.raises(ValueError, match="outcomes of other rows"):
         cvecon.cv_fitted(smf.ols("y ~ y.groupby(id).transform('mean')", data).fit())

@@ -177,3 +177,30 @@ def test_automatic_repeats_make_the_folds_noise_small(data):
     once, stable = ([tree(seed=s, repeats=r) for s in range(24)] for r in (1, "auto"))
     spread = [np.std([each.cv_error for each in results]) for results in (once, stable)]
     assert spread[1] < spread[0] / 2 and spread[1] < stable[0].bse / 4
+
+
+def test_the_remainder_fades_with_the_slope_and_folds_add_to_it():
+    a, w, estimate, rest, minor = 3.0, 0.8, 1.5, 1.5, 0.2
+
+    def slope(mu):
+        return a / (1 + 2 * mu * w)
+
+    def gap(mu):
+        z = -mu * slope(mu)
+        return estimate + w + a * z + w * z**2 - mu * rest * (slope(mu) / a) ** 4
+
+    b = slope(optimize.brentq(gap, 0, 1e3))
+    normal = rest * (b / a) ** 4 + minor
+    free = QuadraticTest(estimate, ((a, w),), rest, minor, 50)
+    assert free.statistic == pytest.approx(normal_score(estimate + w, [(b, w, 1)], normal))
+    given = QuadraticTest(3.5, ((a, w),), rest, minor, 50, False, estimate, 9)
+    terms = [(b, w, 1), (0, -2 * w / 8, 8)]
+    assert given.statistic == pytest.approx(normal_score(3.5 - w, terms, normal + minor / 2))
+
+
+def test_the_curvature_of_a_loss_that_is_not_minimised(data):
+    """Estimation error adds the trace of the regressors' moments times the HC1 covariance."""
+    result = cvecon.cv_iv("y ~ [d ~ z1]", data)
+    X = np.column_stack([np.ones(len(data)), data.d])
+    expected = np.trace(X.T @ X / len(X) @ result.full_fit.cov.to_numpy())
+    assert np.trace(result._run.expansion().form) == pytest.approx(expected * 240 / 238)

@@ -299,6 +299,7 @@ def test_a_vars_equations_share_out_its_bias():
         ),
         (lambda d: cvecon.cv_ols("y ~ x", d, horizon=2), "Pass time="),
         (lambda d: cvecon.cv_ar("y", d, lags="aic"), "maxlag"),
+        (lambda d: cvecon.cv_ar("inf ~ lag(x, 1)", d.assign(inf=d.y), lags=1), r"Q\('inf'\)"),
         (lambda d: cvecon.cv_ar("x", d, lags=1, loss="qlike"), "negative"),
         (lambda d: cvecon.cv_ar("y ~ y.shift(1)", d, lags=0, horizon=4, scheme="rolling"), "lag"),
     ],

@@ -9,7 +9,8 @@ from statsmodels.stats.proportion import proportion_confint
 
 import cvecon
 from cvecon import cv_ols
-from cvecon.inference import confidence_set, variance
+from cvecon.inference import confidence_set, variance, whiteness
+from cvecon.inference.evaluation import FoldLosses, jackknife
 from cvecon.inference.pair_tests import StudentTest
 from cvecon.inference.subsampling import Subsamples
 from cvecon.studies.benchmark import r_squared
@@ -178,7 +179,7 @@ def test_a_logits_second_order_variance_goes_through_its_optimism():
     assert result.bse**2 == pytest.approx(result.pointwise.loss.var() / 100 + second)
 
 
-@pytest.mark.parametrize("k", [12, 30])
+@pytest.mark.parametrize("k", [12, 120])
 @pytest.mark.parametrize("penalty", [0, 0.5])
 def test_burmans_correction_with_many_folds(k, penalty):
     data = make_data(120)
@@ -251,3 +252,22 @@ def test_subsampling_rescales_by_the_rate_that_it_finds():
     assert test.bounds(0.05) == pytest.approx((0.02 - z[-9] * spread, 0.02 - z[8] * spread))
     pvalues = confidence_set.subsampling_pvalues(np.array([0.02, 0]), drawn)
     assert pvalues == pytest.approx([np.mean(np.abs(z) * spread >= 0.02), 1])
+
+
+def test_whiteness_does_not_depend_on_how_equations_are_mixed():
+    residuals, steps = np.random.default_rng(0).standard_normal((200, 2)), np.arange(200)
+    plain, mixed = (
+        whiteness.whiteness(each, steps, 5, 1, 1).ljung_box
+        for each in (residuals, residuals @ [[1, 3], [0, 2]])
+    )
+    assert mixed.statistic == pytest.approx(plain.statistic) and plain.df == 16
+    cases = [(300, 2, None, 1), (300, 15, None, 1), (300, 2, 12, 1), (30, 2, 4, 1), (300, 2, 4, 4)]
+    assert [whiteness.lags_to_test(*case) for case in cases] == [20, 25, 24, 10, 13]
+
+
+def test_the_second_order_variance_of_many_rows_comes_a_few_folds_at_a_time():
+    losses = np.random.default_rng(0).standard_normal((6, 400_000))
+    folds, share = FoldLosses(6, lambda run: losses[run].copy()), np.full(400_000, 1 / 400_000)
+    found = jackknife([[folds]], [losses[0] + 1], share, variance.Independent(400_000))[1]
+    expected = 5 / 6 * (losses - losses.mean(axis=0)).var(axis=1, ddof=1).sum() / 400_000
+    assert found[0, 0] == pytest.approx(expected)

@@ -54,7 +54,7 @@ def entry_point[Function: Callable[..., Any]](function: Function) -> Function:
 
     @wraps(function)
     def for_each_horizon(*args: Any, **options: Any) -> Any:
-        if np.ndim(options.get("horizon")) == 0:
+        if np.ndim(options.get("horizon", 1)) == 0:
             return function(*args, **options)
         horizons = [check_integer("horizon", each, 1) for each in options["horizon"]]
         if not horizons or len(set(horizons)) < len(horizons):

@@ -173,6 +173,8 @@ def cv_naive(
     """
     call = read_call(k, options)
     check_choice("forecast", forecast, ("last", "mean", "drift", "seasonal"))
+    if period is not None and forecast != "seasonal":
+        raise ValueError("period has no effect unless forecast='seasonal'.")
     parsed, source = read_series(call, formula, data)
     if any(parsed.terms):
         raise ValueError("A naive forecast has no predictors. Name only the series, or use cv_ar.")
@@ -185,8 +187,6 @@ def cv_naive(
         season = _season(timeline, period, "forecast='seasonal'")
         model = RandomWalk("Seasonal random walk")
         dynamics = replace(dynamics, lags=(-horizon % season + 1,))
-    elif period is not None:
-        raise ValueError("period has no effect unless forecast='seasonal'.")
     return result_of(
         make_task(call, _design(call, parsed, source, timeline, dynamics, horizon), model)
     )

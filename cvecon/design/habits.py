@@ -88,6 +88,8 @@ def remedy_for(code: str, columns: Collection[Any] = ()) -> str:
     for name in sorted(spaced, key=len, reverse=True):
         if name.strip() and name.replace(" ", "") in code.replace(" ", ""):
             return f" Write the column {name!r} as Q({name!r})."
+    if number := re.search(r"\b(inf|nan|infinity)\b", code, re.IGNORECASE):
+        return f" Python reads {number[0]} as a number, so write that column as Q({number[0]!r})."
     if "^" in code:
         return " For a power write I(x**2), and for all pairs of terms (a + b)**2."
     if re.search(r"\w +\w", code):

@@ -169,7 +169,9 @@ class CVResults:
         run, task = self._run, self._run.task
         rows = [self._row("CV error", alpha, method)]
         rows += [each._row(f"  {name}", alpha, method) for name, each in self.equations.items()]
-        notes = [describe.estimand(run), *[METHODS[method]] * (not task.plan.fits_nothing)]
+        notes = [describe.estimand(run), METHODS[method]]
+        if method == "refined" and (task.plan.fits_nothing or not run.evaluation.folds):
+            notes[-1:] = ["The refined SE allows for estimation error."] * run.root_n
         if method == "refined" and self.adjusted != self.cv_error:
             notes[-1] += (
                 " The adjusted error allows for their smaller size, and centres the interval."
@@ -222,7 +224,7 @@ class CVResults:
                 f"other must be a CVResults, not {type(other).__name__}. See cv_fitted, and "
                 "for several horizons, compare."
             )
-        aligned = align({"The first model": self._run, "the second": other._run})
+        aligned = align({"Model 1": self._run, "Model 2": other._run})
         return compare_pair(aligned, (0, 1), method, alternative, None, **settings)
 
     def ts_diagnostics(self, lags: int | None = None) -> TSDiagnostics:

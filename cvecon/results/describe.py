@@ -229,6 +229,8 @@ def _cautions(run: Run) -> list[str]:
 def _lighter_loss(run: Run) -> str:
     """Advice that has been tried on this sample."""
     sample = run.scorer.sample
+    if isinstance(run.task.loss, Check) or run.task.loss.name == "qlike":
+        return "Only more data would help, since a lighter loss would ask another question."
     if (
         run.task.loss.name != "absolute"
         and run.predicted.shape == sample.y.shape == run.scored.shape
