@@ -9,6 +9,7 @@ import pytest
 import statsmodels.api as sm
 from arch import arch_model
 from arch.data import sp500
+from statsmodels.tsa.deterministic import DeterministicProcess
 
 import cvecon
 from tests.data import assert_same, make_series, text
@@ -135,3 +136,22 @@ def test_a_failed_fit_names_its_origin():
 def test_refusals(build, options, message):
     with pytest.raises(ValueError, match=message):
         cvecon.cv_fitted(build(), **options)
+
+
+def test_a_late_proxy_does_not_shorten_the_training_sample():
+    fit, options = arch_model(RETURNS).fit(disp="off"), {"first_origin": RETURNS.index[600]}
+    whole, late = (
+        cvecon.cv_fitted(fit, proxy=RETURNS[start:] ** 2, **options) for start in (0, 590)
+    )
+    assert late.cv_error == pytest.approx(whole.cv_error)
+
+
+def test_settings_that_a_copy_would_lose_are_refused():
+    model = sm.tsa.SARIMAX(DATA.y, order=(1, 0, 0))
+    model.loglikelihood_burn = 30
+    with pytest.raises(ValueError, match="does not reproduce"):
+        cvecon.cv_fitted(model.fit(disp=False))
+    terms = DeterministicProcess(DATA.index, constant=True, fourier=1)
+    ardl = sm.tsa.ARDL(DATA.y, 1, DATA[["x"]], 1, trend="n", deterministic=terms)
+    with pytest.raises(ValueError, match="deterministic"):
+        cvecon.cv_fitted(ardl.fit())

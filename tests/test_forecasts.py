@@ -298,6 +298,10 @@ def test_a_vars_equations_share_out_its_bias():
             "2001Q1.*horizon 60",
         ),
         (lambda d: cvecon.cv_ols("y ~ x", d, horizon=2), "Pass time="),
+        (
+            lambda d: cvecon.cv_predictions(np.ones(9), predicted=pd.Series(1, range(3, 12))),
+            "index",
+        ),
         (lambda d: cvecon.cv_ar("y", d, lags="aic"), "maxlag"),
         (lambda d: cvecon.cv_ar("inf ~ lag(x, 1)", d.assign(inf=d.y), lags=1), r"Q\('inf'\)"),
         (lambda d: cvecon.cv_ar("x", d, lags=1, loss="qlike"), "negative"),

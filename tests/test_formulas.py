@@ -271,3 +271,14 @@ def test_the_second_order_variance_of_many_rows_comes_a_few_folds_at_a_time():
     found = jackknife([[folds]], [losses[0] + 1], share, variance.Independent(400_000))[1]
     expected = 5 / 6 * (losses - losses.mean(axis=0)).var(axis=1, ddof=1).sum() / 400_000
     assert found[0, 0] == pytest.approx(expected)
+
+
+def test_the_added_row_fades_in_a_sample_that_shows_its_tail():
+    errors = stats.t.ppf((np.arange(1500) + 0.5) / 1500, 7)
+    result = cv_ols("y ~ 1", make_data(1500).assign(y=errors))
+    column = centred_loss(result)
+    df = kurtosis_df(column)
+    assert 30 < df < 60 and stats.kurtosis(column, fisher=False) > 30
+    extra = (2 - df / 30) * column.max()
+    upper = log_limits(result.adjusted + extra, np.hypot(result.bse, extra), df)[1]
+    assert result.conf_int()[1] == pytest.approx(upper)

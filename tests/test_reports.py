@@ -107,7 +107,10 @@ def test_latex_has_what_a_paper_needs(comparison):
 def test_latex_compiles(comparison, data, tmp_path):
     odd = cvecon.cv_ols("I(y * 1e-6) ~ Q('a_%#') + I(x < 0)", data.rename(columns={"w": "a_%#"}))
     first, second, *_ = comparison.results.values()
+    timed = {"time": "time", "scheme": "rolling", "horizon": [1, 4]}
+    race = [cvecon.cv_naive("y", data, **timed), cvecon.cv_ar("y", data, lags=1, **timed)]
     summaries = [
+        cvecon.compare(race, baseline=race[0]).summary(),
         comparison.summary(stars=True),
         odd.summary(),
         first.compare(second, alternative="less").summary(),

@@ -74,7 +74,14 @@ def cv_predictions(
     values = _values(source, predicted, name or "predicted", design)[design.position]
     design = replace(design, offset=values)
     # The options of the other models are welcome, and only those that choose dates matter.
-    stated = make_plan(call.k, options, serial=time is not None or horizon > 1)
+    dates = [options["first_origin"], options["last_origin"], options["initial"]]
+    if any(each is not None for each in dates):
+        if time is None:
+            raise ValueError("initial and the origins need time=, or an index of dates.")
+        options = {**options, "scheme": options["scheme"] or "rolling"}
+    stated = make_plan(
+        call.k, options, serial=time is not None or horizon > 1 or options["scheme"] is not None
+    )
     if stated.first_origin is not None or stated.initial is not None:
         design = design.keeping(_after_first_origin(design, stated), "an origin before the first")
     design = design.keeping(~np.isnan(np.asarray(design.offset)), "no prediction")
@@ -87,9 +94,11 @@ def cv_predictions(
 
 def _values(source: Source, predicted: Any, name: str, design: Design) -> Array:
     """(rows,) in the frame's order, with NaN where there is no prediction."""
-    partial = isinstance(predicted, pd.Series) and predicted.index.is_unique
-    if partial and source.index.is_unique and predicted.index.isin(source.index).any():
-        predicted = predicted.reindex(source.index)  # forecasts often cover only some dates
+    if isinstance(predicted, pd.Series) and predicted.index.is_unique and source.index.is_unique:
+        # Forecasts often cover only some dates, and run past the last. Stray numbers are an error.
+        known = predicted.index.isin(source.index)
+        if known.all() or (known.any() and index_times(predicted.index) is not None):
+            predicted = predicted.reindex(source.index)
     column = source.per_row(predicted, "predicted")
     present = np.flatnonzero(~is_missing(column))
     if not len(present):
@@ -105,7 +114,6 @@ def _values(source: Source, predicted: Any, name: str, design: Design) -> Array:
 
 def _after_first_origin(design: Design, plan: Plan) -> Array:
     calendar, step = design.calendar, design.step
-    if calendar is None or step is None:
-        raise ValueError("first_origin and initial need time=, or an index of dates.")
+    assert calendar is not None and step is not None
     before = calendar.steps[calendar.observed][: plan.initial_count(design)]
     return step >= (before[-1] + plan.horizon if len(before) else step[0])

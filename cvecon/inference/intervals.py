@@ -11,6 +11,7 @@ from cvecon.inference.evaluation import ROUNDING, Evaluation
 type Interval = tuple[float, float]
 
 NORMAL_KURTOSIS = 15  # of a squared normal error
+FEW_DF = 30  # with fewer degrees of freedom, a variance is off by a quarter or more
 
 
 def critical_value(df: float, alpha: float) -> float:
@@ -71,10 +72,11 @@ def _with_one_more(evaluation: Evaluation, centre: float, alpha: float) -> float
 
     A sample that lacks the tail's rare large losses understates both their mean and their spread.
     Under normal errors the interval already allows for that, so the added row counts only as far
-    as the tail is heavier than theirs.
+    as the tail is heavier than theirs. It fades once the sample is large enough to show the tail.
     """
     parts = np.bincount(evaluation.dependence.units, evaluation.centred(evaluation.loss))
-    extra = float(parts.max()) * tail_weight(evaluation)
+    unseen = np.clip(2 - evaluation.df / FEW_DF, 0, 1)
+    extra = float(parts.max() * unseen) * tail_weight(evaluation)
     return logarithmic(centre + extra, np.hypot(evaluation.bse, extra), evaluation.df, alpha)[1]
 
 
@@ -84,9 +86,9 @@ def tail_weight(evaluation: Evaluation) -> float:
 
 
 def is_heavy_tailed(evaluation: Evaluation) -> bool:
-    """Whether the tail has its full weight, and the variance under 30 degrees of freedom."""
+    """Whether the tail has its full weight, and the variance few degrees of freedom."""
     units = np.count_nonzero(np.bincount(evaluation.dependence.units, evaluation.share))
-    return tail_weight(evaluation) == 1 and bool(2 * units < 30 * (evaluation.kurtosis - 1))
+    return tail_weight(evaluation) == 1 and bool(2 * units < FEW_DF * (evaluation.kurtosis - 1))
 
 
 def _with_common_shocks(

@@ -31,7 +31,7 @@ def series_task(call: Call, result: Any, proxy: Any) -> Task | None:
     if "VAR" in kinds:
         return _var(_rolling(call), result)
     if "ARDL" in kinds:
-        return _ardl(_rolling(call), result.model)
+        return _ardl(_rolling(call), result)
     if not kinds & {"MLEModel", "ETSModel"}:
         return None
     if not isinstance(getattr(result, "mle_retvals", None), dict):
@@ -92,7 +92,9 @@ def _forecaster(
     task = make_task(call, replace(design, assumed_known=known), model)
     first_target = np.asarray(task.design.step)[task.splits[0].edges[0]]
     plan = replace(task.plan, by_default=_by_default(call))
-    return replace(task, model=replace(model, first_target=int(first_target)), plan=plan)
+    opening = None if plan.window else int(np.asarray(design.step)[0])
+    model = replace(model, first_target=int(first_target), opening=opening)
+    return replace(task, model=model, plan=plan)
 
 
 def _by_default(call: Call) -> bool:
@@ -135,12 +137,9 @@ def _var(call: Call, result: Any) -> Task:
     return replace(task, plan=replace(task.plan, by_default=_by_default(call)))
 
 
-def _ardl(call: Call, model: Any) -> Task:
+def _ardl(call: Call, result: Any) -> Task:
     """The same regression, as an autoregression with lags of the other series."""
-    if type(model).__name__ != "ARDL" or model.trend is None:
-        raise ValueError(
-            "cv_fitted takes an ARDL with a trend and seasons. Write it that way, or use cv_ar."
-        )
+    model = result.model
     frame, terms = _frame(model.data.orig_endog, model.endog_names), ["1"]
     outcome, lags = frame.columns[0], {key: sorted(own) for key, own in model.dl_lags.items()}
     given = (
@@ -170,9 +169,19 @@ def _ardl(call: Call, model: Any) -> Task:
     formula = parse_formula(f"Q({outcome!r}) ~ {' + '.join(terms)}")
     period = model.period if model.seasonal else None
     settings = Lags(
-        model.ar_lags or 0, "iterated", model.trend, model.seasonal, period, conditional=True
+        model.ar_lags or 0, "iterated", model.trend or "n", model.seasonal, period, conditional=True
     )
     task = autoregression(call, formula, frame, settings)
+    held_back = (model.hold_back or 0) > task.design.depth
+    if (
+        type(model).__name__ != "ARDL"
+        or held_back
+        or task.design.sample.X.width != len(result.params)
+    ):
+        raise ValueError(
+            "cv_fitted cannot repeat an error-correction form, hold_back or your own deterministic "
+            "terms. Fit an ARDL with trend= and seasonal=, or use cv_ar."
+        )
     task.model.name = f"ARDL{model.ardl_order}".replace(" ", "")
     design = replace(
         task.design, outcomes=(outcome,), assumed_known=task.design.assumed_known * (not nearest)

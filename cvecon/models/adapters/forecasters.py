@@ -31,6 +31,7 @@ class StateSpace(Specification):
         if self.is_arima:
             given = 0 if model.exog is None else model.exog.shape[1] - model.k_trend
             self.exog = np.array(model.exog[:, -given:]) if given else None
+        _check_rebuilt(self._on(slice(None)), result)
 
     def estimate(self, periods: slice, start: Array | None) -> Array:
         model = self._on(periods)
@@ -57,7 +58,20 @@ class StateSpace(Specification):
     def _on(self, periods: slice) -> Any:
         exog = None if self.exog is None else self.exog[periods]
         with quietly():
-            return self.model.clone(self.endog[periods], exog=exog)
+            try:
+                return self.model.clone(self.endog[periods], exog=exog)
+            except NotImplementedError:  # a user's own class need not define clone
+                return type(self.model)(self.endog[periods])
+
+
+def _check_rebuilt(model: Any, result: Any) -> None:
+    with quietly():
+        same = np.isclose(model.loglike(np.asarray(result.params)), result.llf, rtol=1e-6)
+    if not same:
+        raise ValueError(
+            f"A copy of this {type(model).__name__} does not reproduce its likelihood, so it has "
+            "settings that cv_fitted cannot repeat. Forecast it yourself, and use cv_predictions."
+        )
 
 
 def _fixed_params(result: Any) -> dict[str, float]:
@@ -86,6 +100,7 @@ class ETS(Specification):
             names += ["initial_level", "initial_trend", "initial_seasonal"]
         self.bounds = {name: own for name, own in model.bounds.items() if name in model.param_names}
         self.settings = {name: getattr(model, name) for name in names}
+        _check_rebuilt(self._on(slice(None)), result)
 
     def estimate(self, periods: slice, start: Array | None) -> Array:
         model = self._on(periods)

@@ -43,6 +43,7 @@ class Forecaster(Model):
     horizon: int
     workers: Workers
     first_target: int = 0  # the place in time of the first period that is scored
+    opening: int | None = None  # that of the first outcome, if the window expands
     forward_only = True
     drops_terms = False
 
@@ -78,7 +79,8 @@ class ForecasterFit(Fit):
     def periods(self) -> slice:
         assert self.train.step is not None
         first, last = np.searchsorted(self.model.steps, self.train.step[[0, -1]])
-        return slice(first, last + 1)
+        # A proxy may begin later than the series, all of which is there to estimate on.
+        return slice(0 if self.train.step[0] == self.model.opening else first, last + 1)
 
     @cached_property
     def params(self) -> Array:
