@@ -274,7 +274,7 @@ def test_the_second_order_variance_of_many_rows_comes_a_few_folds_at_a_time():
 
 
 def test_the_added_row_fades_in_a_sample_that_shows_its_tail():
-    errors = stats.t.ppf((np.arange(1500) + 0.5) / 1500, 7)
+    errors = stats.t.ppf((np.arange(1500) + 0.5) / 1500, 6)
     result = cv_ols("y ~ 1", make_data(1500).assign(y=errors))
     column = centred_loss(result)
     df = kurtosis_df(column)
