@@ -31,13 +31,18 @@ def autocorrelation(series: Array) -> float:
     return float(now @ before / (before @ before)) if before.any() else 0.0
 
 
+def near_unit_root(rho: float, count: int, cut: float) -> bool:
+    """`cut` is a critical value of Dickey and Fuller's n (1 - rho)."""
+    return rho > HIGH_PERSISTENCE or (rho > LOW_PERSISTENCE and count * (1 - rho) < cut)
+
+
 def is_trending(series: Array) -> bool:
     """Whether a unit root cannot be ruled out, or there is a clear linear trend."""
     count = len(series)
     if count < 8 or np.ptp(series) == 0:
         return False
     rho = autocorrelation(series)
-    if rho > HIGH_PERSISTENCE or (rho > LOW_PERSISTENCE and count * (1 - rho) < UNIT_ROOT_CUT):
+    if near_unit_root(rho, count, UNIT_ROOT_CUT):
         return True
     time, centred = np.arange(count) - (count - 1) / 2, series - series.mean()
     residual = centred - time * (time @ centred) / (time @ time)

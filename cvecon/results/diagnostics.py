@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cvecon.arrays import Array
+from cvecon.design.history import near_unit_root
 from cvecon.engine.crossfit import held_out_only
 from cvecon.errors import check_integer
 from cvecon.inference.whiteness import Whiteness, WhitenessTest, lags_to_test, whiteness
@@ -25,7 +26,6 @@ from cvecon.studies.run import Run
 
 LEVEL = 0.05
 UNIT_ROOT_CUT = 14.1  # Dickey and Fuller's 5% point of n (1 - rho), with an intercept
-HIGH_PERSISTENCE = 0.98
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,8 +79,7 @@ class TSDiagnostics:
     @property
     def near_unit_root(self) -> bool:
         """Whether the series is too persistent, for its length, to rule out a unit root."""
-        close = len(self._residuals) * (1 - self.persistence) < UNIT_ROOT_CUT
-        return self.persistence > HIGH_PERSISTENCE or (close and self.persistence > 0.6)
+        return near_unit_root(self.persistence, len(self._residuals), UNIT_ROOT_CUT)
 
     @property
     def verdict(self) -> str:

@@ -21,6 +21,17 @@ lazy from cvecon.models.adapters import forecasters
 
 def series_task(call: Call, result: Any, proxy: Any) -> Task | None:
     """None if the result is of none of these models."""
+    task = _task_of(call, result, proxy)
+    if task is None:
+        return None
+    # Unless the user chose the origins, models on default folds follow this one to rolling origin.
+    by_default = all(
+        call.options.get(name) is None for name in ("initial", "first_origin", "window")
+    )
+    return replace(task, plan=replace(task.plan, by_default=by_default))
+
+
+def _task_of(call: Call, result: Any, proxy: Any) -> Task | None:
     kinds = {each.__name__ for each in type(result.model).__mro__}
     if "ARCHModel" in kinds:
         return _volatility(_rolling(call), result, proxy)
@@ -91,15 +102,9 @@ def _forecaster(
     model = Forecaster(specification, timeline.step, options["horizon"], workers)
     task = make_task(call, replace(design, assumed_known=known), model)
     first_target = np.asarray(task.design.step)[task.splits[0].edges[0]]
-    plan = replace(task.plan, by_default=_by_default(call))
-    opening = None if plan.window else int(np.asarray(design.step)[0])
+    opening = None if task.plan.window else int(np.asarray(design.step)[0])
     model = replace(model, first_target=int(first_target), opening=opening)
-    return replace(task, model=model, plan=plan)
-
-
-def _by_default(call: Call) -> bool:
-    """Whether models on default folds should follow this one to a rolling origin."""
-    return all(call.options.get(name) is None for name in ("initial", "first_origin", "window"))
+    return replace(task, model=model)
 
 
 def _volatility(call: Call, result: Any, proxy: Any) -> Task:
@@ -133,8 +138,7 @@ def _var(call: Call, result: Any) -> Task:
         frame[exog] = model.exog
     _in_order(call, frame)
     system = from_columns(outcomes, exog, intercept=True)
-    task = autoregression(call, system, frame, Lags(result.k_ar, "iterated", result.trend))
-    return replace(task, plan=replace(task.plan, by_default=_by_default(call)))
+    return autoregression(call, system, frame, Lags(result.k_ar, "iterated", result.trend))
 
 
 def _ardl(call: Call, result: Any) -> Task:
@@ -186,4 +190,4 @@ def _ardl(call: Call, result: Any) -> Task:
     design = replace(
         task.design, outcomes=(outcome,), assumed_known=task.design.assumed_known * (not nearest)
     )
-    return replace(task, design=design, plan=replace(task.plan, by_default=_by_default(call)))
+    return replace(task, design=design)
