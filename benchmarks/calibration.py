@@ -13,6 +13,7 @@ from joblib import Parallel, delayed
 
 import cvecon
 from benchmarks import designs, studies
+from benchmarks.effects import EFFECT_PAIRS, EFFECTS, with_most_folds
 from benchmarks.hard_cases import HARD, RACES
 from benchmarks.nested_cv import nested_interval
 from benchmarks.pairs import NAMED, PAIRS
@@ -147,6 +148,8 @@ TABLES = {
     "named": (NAMED, named_rejection),
     "whiteness": (WHITENESS, whiteness),
     "bias": (BIAS, bias),
+    "effects": (EFFECTS, with_most_folds),
+    "effect-pairs": (EFFECT_PAIRS, rejection),
     "panels": (studies.PANELS, coverage),
 }
 

@@ -5,6 +5,7 @@ from cvecon.api.fitted import cv_fitted
 from cvecon.api.flexible import cv_estimator, cv_gmm, cv_kernel, cv_learner, cv_nls
 from cvecon.api.likelihood import cv_glm, cv_logit, cv_mle, cv_poisson, cv_probit
 from cvecon.api.linear import cv_iv, cv_ols, cv_quantreg, cv_ridge, cv_svr
+from cvecon.api.mixed import cv_mixed
 from cvecon.api.panel import cv_panel
 from cvecon.api.predictions import cv_predictions
 from cvecon.api.series import cv_ar, cv_naive, cv_var, select_lags
@@ -50,6 +51,7 @@ __all__ = [
     "cv_kernel",
     "cv_learner",
     "cv_logit",
+    "cv_mixed",
     "cv_mle",
     "cv_naive",
     "cv_nls",

@@ -63,6 +63,13 @@ def renumber(codes: Array) -> Array:
     return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
 
 
+def is_nested(fine: Array, coarse: Array) -> bool:
+    """Whether each level of the first (rows,) codes lies within one level of the second."""
+    owner = np.empty(fine.max() + 1, dtype=coarse.dtype)
+    owner[fine] = coarse
+    return bool((owner[fine] == coarse).all())
+
+
 def take_rows[Record](record: Record, rows: Rows, **changes: Any) -> Record:
     """Copy a dataclass, slicing each array field that `changes` does not replace."""
     sliced = {

@@ -7,13 +7,17 @@ MAX_DRAWS = 1_000_000
 MAX_REPEATS = 1_000
 
 
+def fits_in_memory(rows: int, columns: int) -> bool:
+    return columns <= MAX_COLUMNS and rows * columns <= MAX_CELLS
+
+
 def check_design_size(rows: int, columns: int) -> None:
-    if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
+    if not fits_in_memory(rows, columns):
         raise ValueError(
             f"The design would have {rows:,} rows and {columns:,} columns "
             f"({rows * columns * 8 / 1e9:,.1f} GB). The limits are {MAX_COLUMNS:,} columns and "
-            f"{MAX_CELLS:,} cells. To absorb a factor with many levels, such as an individual's "
-            "id, use cv_panel(..., model='fe'). Otherwise use fewer terms or a sample of the rows."
+            f"{MAX_CELLS:,} cells. cv_ols, cv_iv, cv_glm and cv_panel absorb a factor with many "
+            "levels, such as an individual's id. Otherwise use fewer terms or a sample of the rows."
         )
 
 

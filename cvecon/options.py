@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable
 from numbers import Integral
 from typing import Annotated, Any, TypedDict, cast, get_args
 
+import numpy as np
+
 from cvecon.errors import check_choice, check_flag, check_integer, suggestion
 from cvecon.limits import MAX_REPEATS, check_count
 
@@ -15,8 +17,8 @@ SCHEMES = ("blocked", "kfold", "hblock", "hvblock", "rolling")
 FOREIGN = {
     name: f" Pass {ours}."
     for ours, names in {
-        "groups= to hold out whole clusters and cluster the standard error": (
-            "cluster clusters vce vcov cov_type cluster_entity"
+        "cluster= to cluster the standard error, or groups= to hold out whole clusters too": (
+            "clusters vce vcov cov_type cluster_entity"
         ),
         "k= for the number of folds, or folds= for your own": "cv n_splits nfolds n_folds kfold",
         "first_origin=, with scheme='rolling'": "origin start_date",
@@ -48,10 +50,12 @@ class Options(TypedDict, total=False):
         `"squared"`, `"absolute"`, `"check"`, `"log"`, `"brier"`, `"zero_one"`, `"deviance"`,
         `"qlike"`, `check_loss(q)`, or a function of the arrays `(observed, predicted)` that returns
         each row's loss. The default depends on the model.
-    folds : column, or scikit-learn splitter
+    folds : column, scikit-learn splitter, or (train, test) pairs of row numbers
         Folds to use as given, with no gap. Overrides `k`.
     groups : column
         Whole groups are held out, and the standard error is clustered by them.
+    cluster : column, or a list of two
+        Clusters the standard error, and leaves the folds alone.
     time : column
         Orders the rows, and switches to time-series splits and standard errors.
     scheme : str
@@ -85,6 +89,8 @@ class Options(TypedDict, total=False):
         Weights of the fit. A zero drops the row. Their scale matters only to a learner's penalty.
     weighted_loss : bool
         Whether the weights also enter the mean loss.
+    loss_weights : column
+        Weights of the mean loss alone, in place of `weights`. A row with a zero only trains.
     unseen : str
         For a row that its training fold cannot identify: `"reduce"` predicts it without the
         terms responsible, and `"raise"` stops.
@@ -100,6 +106,7 @@ class Options(TypedDict, total=False):
     loss: Annotated[Any, None]
     folds: Annotated[Any, None]
     groups: Annotated[Any, None]
+    cluster: Annotated[Any, None]
     time: Annotated[Any, None]
     scheme: Annotated[str | None, None]
     gap: Annotated[int | None, None]
@@ -114,6 +121,7 @@ class Options(TypedDict, total=False):
     seed: Annotated[int, 0]
     weights: Annotated[Any, None]
     weighted_loss: Annotated[bool, True]
+    loss_weights: Annotated[Any, None]
     unseen: Annotated[str, "reduce"]
     engine: Annotated[str, "auto"]
     n_jobs: Annotated[int | None, None]
@@ -150,6 +158,9 @@ def read_options(given: Options, own: Iterable[str] = ()) -> Options:
     check_choice("unseen", options["unseen"], ("reduce", "raise"))
     check_choice("engine", options["engine"], ("auto", "refit"))
     check_flag("weighted_loss", options["weighted_loss"])
+    if options["loss_weights"] is not None and not options["weighted_loss"]:
+        raise ValueError("loss_weights weight the loss, so weighted_loss=False cannot apply.")
+    options["cluster"] = _cluster_columns(options["cluster"])
     check_integer("horizon", options["horizon"], 1)
     check_integer("seed", options["seed"], 0)
     if options["repeats"] != "auto":
@@ -161,3 +172,17 @@ def read_options(given: Options, own: Iterable[str] = ()) -> Options:
         if options.get(name) is not None:
             check_integer(name, options.get(name), minimum)
     return options
+
+
+def _cluster_columns(given: Any) -> tuple[Any, ...]:
+    if given is None:
+        return ()
+    if getattr(given, "ndim", 1) == 2:
+        given = (
+            [column for _, column in given.items()] if hasattr(given, "items") else list(given.T)
+        )
+    elif not isinstance(given, list | tuple) or (len(given) > 3 and np.ndim(given[0]) == 0):
+        given = [given]
+    if len(given) > 2:
+        raise ValueError(f"cluster takes one or two columns, not {len(given)}.")
+    return tuple(given)

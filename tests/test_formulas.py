@@ -268,7 +268,7 @@ def test_whiteness_does_not_depend_on_how_equations_are_mixed():
 def test_the_second_order_variance_of_many_rows_comes_a_few_folds_at_a_time():
     losses = np.random.default_rng(0).standard_normal((6, 400_000))
     folds, share = FoldLosses(6, lambda run: losses[run].copy()), np.full(400_000, 1 / 400_000)
-    found = jackknife([[folds]], [losses[0] + 1], share, variance.Independent(400_000))[1]
+    found = jackknife([[folds]], [losses[0] + 1], share, variance.Independent(400_000, 400_000))[1]
     expected = 5 / 6 * (losses - losses.mean(axis=0)).var(axis=1, ddof=1).sum() / 400_000
     assert found[0, 0] == pytest.approx(expected)
 

@@ -4,16 +4,21 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from cvecon.api.common import cross_validate, entry_point, read_call
-from cvecon.design.formula import parse_formula
+from cvecon.api.common import (
+    cross_validate,
+    entry_point,
+    make_task,
+    read_call,
+    read_design,
+    result_of,
+)
 from cvecon.errors import check_choice, check_flag, check_fraction, check_non_negative
 from cvecon.models.linear.iv import IV, METHODS
 from cvecon.models.linear.ols import OLS
 from cvecon.models.linear.quantile import Quantile
 from cvecon.models.linear.ridge import Ridge
-from cvecon.models.linear.smearing import Smearing
+from cvecon.models.linear.smearing import retransformed
 from cvecon.models.linear.svr import SVR
-from cvecon.models.protocols import Model
 from cvecon.options import FIVE, Options
 from cvecon.results.cv import CVResults
 
@@ -54,11 +59,8 @@ def cv_ols(
     (15135, 235)
     """
     call = read_call(k, options)
-    model: Model = OLS()
-    if retransform is not None:
-        check_choice("retransform", retransform, ["duan"])
-        model = Smearing(model, parse_formula(formula).outcomes[0])
-    return cross_validate(call, formula, data, model)
+    design = read_design(call, formula, data, absorbs=True)
+    return result_of(make_task(call, design, retransformed(OLS(), retransform, design)))
 
 
 @entry_point

@@ -7,14 +7,16 @@ import numpy as np
 import pandas as pd
 
 from cvecon.api.common import Call, entry_point, make_task, read_call, result_of
+from cvecon.api.counterfactual import counterfactual_task, with_panel_effects
 from cvecon.arrays import renumber
 from cvecon.design.build import Request, build_design
 from cvecon.design.design import Design
-from cvecon.design.formula import Formula, parse_formula
+from cvecon.design.formula import Formula
+from cvecon.design.source import Source
 from cvecon.design.timeline import sort_by_time
 from cvecon.engine.task import Task
 from cvecon.errors import check_choice
-from cvecon.metrics.targets import Future, Level, Target, Within
+from cvecon.metrics.targets import Counterfactual, Future, Level, Target, Within
 from cvecon.models.panel.base import Panel
 from cvecon.models.panel.fixed_effects import FirstDifferences, FixedEffects
 from cvecon.models.panel.pooled import Between, Pooled
@@ -51,7 +53,8 @@ def cv_panel(
     target : str
         What is predicted. `"level"` is a new individual's outcome. `"within"` is a new
         individual's deviations from its own mean. `"future"` is the later periods of known
-        individuals, by rolling origin.
+        individuals, by rolling origin. `"counterfactual"` is a difference-in-differences
+        imputation: held-out individuals keep their rows up to `first_origin`, and are scored after.
     **options
         See `Options`. `groups` may name a coarser level, such as the state of each firm.
 
@@ -66,7 +69,9 @@ def cv_panel(
     >>> round(result.cv_error, 3)
     0.108
     """
-    call, parsed = read_call(k, options), parse_formula(formula)
+    call = read_call(k, options)
+    source = call.source(data)
+    parsed = call.formula(formula, source)
     check_choice("model", model, ("pooled", "fe", "twoway", "re", "fd", "between"))
     aim = find_target(target, call)
     effects = {_EFFECTS[term[0]] for term in parsed.terms if len(term) == 1 and term[0] in _EFFECTS}
@@ -87,7 +92,7 @@ def cv_panel(
     estimator = (
         FixedEffects(aim, "entity" in effects, "time" in effects) if effects else others[model]
     )
-    return result_of(panel_task(call, parsed, data, estimator, aim, entity))
+    return result_of(panel_task(call, parsed, source, estimator, aim, entity))
 
 
 def find_target(name: str, call: Call) -> Target:
@@ -95,14 +100,19 @@ def find_target(name: str, call: Call) -> Target:
         "level": Level(),
         "within": Within(call.options["weighted_loss"]),
         "future": Future(),
+        "counterfactual": Counterfactual(origin=0),  # which only the data can place
     }
     return targets[check_choice("target", name, targets)]
 
 
 def panel_task(
-    call: Call, formula: Formula, data: Any, estimator: Panel, target: Target, entity: Any
+    call: Call, formula: Formula, source: Source, estimator: Panel, target: Target, entity: Any
 ) -> Task:
-    source, time, future = call.source(data), call.options["time"], isinstance(target, Future)
+    time, future, imputes = (
+        call.options["time"],
+        target.name == "future",
+        target.name == "counterfactual",
+    )
     if isinstance(source.index, pd.MultiIndex) and source.index.nlevels == 2:
         first, second = (source.index.get_level_values(level) for level in (0, 1))
         if time is None and (entity is None or (isinstance(entity, str) and entity == first.name)):
@@ -111,7 +121,7 @@ def panel_task(
     if entity is None:
         raise ValueError("cv_panel needs entity=, or a frame with an (entity, time) MultiIndex.")
     by_time = getattr(estimator, "by_time", False)
-    if time is None and (by_time or future or isinstance(estimator, FirstDifferences)):
+    if time is None and (by_time or future or imputes or isinstance(estimator, FirstDifferences)):
         raise ValueError(f"{estimator.name} with target={target.name!r} needs time=.")
     plan, timeline = _plan(call, target.name), sort_by_time(source, time, entity)
     if isinstance(estimator, FirstDifferences):
@@ -120,11 +130,10 @@ def panel_task(
             raise ValueError(
                 "First differences forecast from each origin's last row. Drop refit_every."
             )
-    design = _grouped(
-        build_design(
-            Request(formula, source, call.names, call.per_row(), timeline, plan.horizon, future)
-        )
-    )
+    request = Request(formula, source, call.names, call.per_row(), timeline, plan.horizon, future)
+    design = _grouped(build_design(with_panel_effects(request, estimator) if imputes else request))
+    if imputes:
+        return counterfactual_task(call, design, estimator, plan)
     if future and (by_time or _has_period_dummies(design)):
         raise ValueError(
             "A future period's own effect is unknown, so a model with time effects cannot predict "
@@ -141,6 +150,8 @@ def _plan(call: Call, target: str | None) -> Plan:
                 "target='future' always uses rolling origin, so it takes no folds or other scheme."
             )
         return make_plan(call.k, {**options, "scheme": "rolling"}, serial=True)
+    if target == "counterfactual":
+        options = {**options, "initial": None, "first_origin": None}
     for name in (
         "scheme",
         "gap",

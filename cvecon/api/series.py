@@ -11,7 +11,7 @@ from cvecon.api.common import Call, entry_point, make_task, read_call, result_of
 from cvecon.design.build import Request, build_design
 from cvecon.design.design import Design
 from cvecon.design.dynamics import Dynamics
-from cvecon.design.formula import Formula, from_columns, parse_formula
+from cvecon.design.formula import Formula, from_columns
 from cvecon.design.source import Source
 from cvecon.design.timeline import Timeline, index_times, row_order, sort_by_time
 from cvecon.engine.task import Task
@@ -337,7 +337,7 @@ def read_series(call: Call, formula: Any, data: Any) -> tuple[Formula, Source]:
         return formula, source
     if formula in source.names:
         return from_columns([formula], [], intercept=True), source
-    return parse_formula(formula if "~" in formula else f"{formula} ~ 1"), source
+    return call.formula(formula if "~" in formula else f"{formula} ~ 1", source), source
 
 
 def read_timeline(call: Call, source: Source) -> Timeline:

@@ -11,6 +11,7 @@ import patsy.builtins
 
 from cvecon.design.expression import LEARN, Expression
 from cvecon.design.habits import logical, refuse_stata_prefix, remedy_for
+from cvecon.design.polynomial import poly
 from cvecon.design.scope import DEFAULT_NAMES, Scope
 from cvecon.errors import check_integer
 
@@ -22,7 +23,7 @@ _READS_NEIGHBOURS = {
     *_FILLS,
 }
 _BITWISE = {ast.BitXor: "^", ast.BitOr: "|", ast.BitAnd: "&"}
-_CENTRING = {patsy.builtins.center: "shift", patsy.builtins.standardize: "scale"}
+_CENTRING = (patsy.builtins.center, patsy.builtins.standardize)
 
 
 class _Binder(ast.NodeTransformer):
@@ -46,16 +47,16 @@ class _Binder(ast.NodeTransformer):
             isinstance(n, ast.Pow | ast.Mult) or _last_name(n) in ("power", "square", "pow")
             for n in nodes
         ) and not any(isinstance(n, ast.Subscript) for n in nodes)
-        only_centres = isinstance(tree, ast.Call) and len(tree.args) == 1 and not tree.keywords
+        one_argument = isinstance(tree, ast.Call) and len(tree.args) == 1 and not tree.keywords
         outermost = self._resolve(tree.func) if isinstance(tree, ast.Call) else None
         tree = self.visit(tree)
         stateful = _learns(tree)
-        centred, declares = None, False
+        centred, declares = False, False
         if outermost is patsy.builtins.C and isinstance(tree, ast.Call) and len(self.inputs) == 1:
             declares = bool(tree.args) and getattr(tree.args[0], "id", "") in self.inputs
         if stateful:
-            if only_centres and isinstance(tree, ast.Call) and not _learns(tree.args[0]):
-                centred = _CENTRING.get(outermost)
+            if isinstance(tree, ast.Call) and tree.args and not _learns(tree.args[0]):
+                centred = outermost is poly or (one_argument and outermost in _CENTRING)
             tree = self._hoist(tree)
         return Expression(
             _compile(tree),

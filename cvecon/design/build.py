@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cvecon.arrays import ALL, Array, Rows
+from cvecon.design.absorption import Absorption
 from cvecon.design.binding import bind
 from cvecon.design.columns import Column, is_missing, is_numeric, numbers, sorted_codes
 from cvecon.design.design import Design, OwnLag
@@ -25,7 +26,9 @@ from cvecon.design.source import Source
 from cvecon.design.timeline import Timeline
 from cvecon.errors import FormulaError
 
-LABELS = ("groups", "strata", "folds")
+CLUSTERS = ("cluster", "the second cluster")
+LABELS = ("groups", "strata", "folds", *CLUSTERS)
+WEIGHTS = ("weights", "loss_weights")
 
 
 @dataclass(frozen=True)
@@ -41,10 +44,14 @@ class Request:
     forecasts: bool = False  # whether later periods are unknown when a row is predicted
     # Adds an autoregression's lags and trends to the scope, and returns their column names.
     generate: Callable[[Scope, Mapping[str, Expression]], list[str]] | None = None
+    absorbs: bool = False  # whether the model can absorb effects
+    random: bool = False  # whether it has random ones
+    keeps_missing: bool = False  # whether it takes rows whose regressors are missing
 
 
 def build_design(request: Request) -> Design:
     formula, source, timeline = request.formula, request.source, request.timeline
+    _check_bars(request)
     scope = Scope(source, request.names, timeline, request.horizon)
     expressions = {}
     for code in formula.origins:
@@ -61,17 +68,33 @@ def build_design(request: Request) -> Design:
         if value is not None
     }
 
-    observed, complete, zero_weight = _complete_rows(scope, expressions, side)
-    rows, factors = _evaluate(formula, scope, expressions, complete)
+    optional = set(formula.predictors) - set(formula.offsets) if request.keeps_missing else set()
+    needed = {code: each for code, each in expressions.items() if code not in optional}
+    observed, complete, zero_weight = _complete_rows(scope, needed, side)
+    rows, factors = _evaluate(formula, scope, needed, complete)
+    factors |= {
+        code: _with_missing(formula, scope, code, expressions[code], rows) for code in optional
+    }
     count = len(next(iter(factors.values())).values)
     check_no_leak(formula, scope, expressions, rows)
     if request.forecasts:
         check_no_look_ahead(formula, scope, expressions, np.arange(len(source))[rows])
     y, classes = _outcome([factors[name] for name in formula.outcomes])
 
-    kept = {name: factors[name] for term in terms + formula.instruments for name in term}
-    instruments = {name for term in formula.instruments for name in term}
-    kept |= {name: replace(kept[name], values=kept[name].values.copy()) for name in instruments}
+    kept = {name: factors[name] for name in (*generated, *formula.predictors)}
+    beside = kept.keys() - set(sum(terms, ()))
+    kept |= {name: replace(kept[name], values=kept[name].values.copy()) for name in beside}
+    endogenous = _endogenous(formula, Regressors(terms, kept, count))
+    absorption = Absorption(
+        frozenset(map(frozenset, formula.absorbed)),
+        frozenset(map(frozenset, endogenous + formula.instruments)),
+        by_row=timeline is None and "groups" not in side,
+    )
+    fields = _side_fields(side, rows, source)
+    for code in formula.offsets:
+        if factors[code].values.shape[1:] != (1,):
+            raise FormulaError(f"{code} must hold one number for each row.")
+        fields["offset"] = fields.get("offset", 0) + factors[code].values[:, 0]
     inputs = {name for code in kept for name in expressions[code].inputs.values()}
     own_lags = _own_lags(formula, scope, terms)
     lagged = {code for code in kept if scope.lags.keys() & expressions[code].inputs.values()}
@@ -79,12 +102,13 @@ def build_design(request: Request) -> Design:
         formula.text,
         formula.outcomes,
         y,
-        Regressors(terms, kept, count).detached(),
+        Regressors(terms, kept, count, absorption if request.absorbs else None).detached(),
         source.index.copy(),
         (np.arange(len(source)) if source.order is None else source.order)[rows],
         classes,
-        _endogenous(formula, Regressors(terms, kept, count)),
+        endogenous,
         formula.instruments,
+        formula.random,
         unordered=factors[formula.outcomes[0]].unordered,
         depth=max(scope.lags.values(), default=0),
         own_lags=own_lags,
@@ -97,7 +121,8 @@ def build_design(request: Request) -> Design:
         zero_weight=zero_weight,
         recipe=_recipe(scope, inputs),
         assumed_known=tuple(sorted(inputs - set(scope.lags) - set(generated))),
-        **_side_fields(side, rows, source),
+        frame=source.kept,
+        **fields,
     )
     if timeline is None:
         return design
@@ -110,6 +135,41 @@ def build_design(request: Request) -> Design:
         trending=any(is_trending(series[np.isfinite(series)]) for series in history.T),
         history=History(history, timeline.step),
     )
+
+
+def _check_bars(request: Request) -> None:
+    formula = request.formula
+    if formula.random and not request.random:
+        raise FormulaError(
+            "A bar in brackets gives random effects, which only cv_mixed fits. For a logical or, "
+            "write I(a | b)."
+        )
+    if formula.absorbed and not request.absorbs:
+        raise FormulaError(
+            "A bar absorbs fixed effects, which only cv_ols, cv_iv, cv_glm and its shortcuts do. "
+            "Write them as C(id) + C(year), or use cv_panel(..., model='fe'). For a logical or, "
+            "write I(a | b)."
+        )
+
+
+def _with_missing(
+    formula: Formula, scope: Scope, code: str, expression: Expression, rows: Rows
+) -> Factor:
+    """A factor on `rows`, missing wherever one of its inputs is."""
+    wanted = np.zeros(len(scope.source), dtype=bool)
+    wanted[rows] = True
+    complete = wanted & _complete_rows(scope, {code: expression}, {})[1]
+    own, factors = _evaluate(formula, scope, {code: expression}, complete)
+    present = np.zeros(len(wanted), dtype=bool)
+    present[own] = True
+    if present[rows].all():
+        return factors[code]
+    if expression.stateful:
+        raise FormulaError(
+            f"{code} cannot be learned from a column with missing values. With missing='keep', "
+            "pass the plain column, and transform it in the learner's pipeline."
+        )
+    return factors[code].spread(present[rows])
 
 
 def _outcome_history(
@@ -261,20 +321,26 @@ def _side_fields(side: Mapping[str, Column], rows: Rows, source: Source) -> dict
     fields: dict[str, Any] = {}
     for option, column in side.items():
         if option in LABELS:
-            fields[option], labels = sorted_codes(column[rows])
+            codes, labels = sorted_codes(column[rows])
+            if option in CLUSTERS:
+                fields["clusters"] = np.column_stack(
+                    [*fields.get("clusters", np.empty((0, 0))).T, codes]
+                )
+            else:
+                fields[option] = codes
             if option == "folds":
                 fields["fold_names"] = labels
             continue
         values = numbers(column, rows, option)
-        bad = np.isinf(values) if option == "offset" else np.isinf(values) | (values <= 0)
+        need = "finite and not negative" if option in WEIGHTS else "positive"
+        bad = np.isinf(values) | (values < 0 if option in WEIGHTS else values <= 0)
+        if option == "offset":
+            need, bad = "finite", np.isinf(values)
         if bad.any():
-            need = {"offset": "finite", "weights": "finite and not negative"}.get(
-                option, "positive"
-            )
             where = source.describe(np.arange(len(source))[rows][bad])
             raise ValueError(f"{option} must be {need}, but is {values[bad][0]} in {where}.")
-        if option == "weights":
-            fields["weights"] = values
+        if option in WEIGHTS:
+            fields[option] = values
         else:
             shift = np.log(values) if option == "exposure" else values
             fields["offset"] = fields.get("offset", 0) + shift

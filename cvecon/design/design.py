@@ -8,12 +8,15 @@ import numpy as np
 import pandas as pd
 
 from cvecon.arrays import Array, renumber, take_rows
+from cvecon.design.absorption import Absorption
 from cvecon.design.calendar import Calendar
-from cvecon.design.formula import Term
+from cvecon.design.formula import RandomTerm, Term
 from cvecon.design.history import History
+from cvecon.design.random_terms import random_blocks
 from cvecon.design.recipe import Recipe
 from cvecon.design.regressors import Regressors
 from cvecon.design.sample import Sample
+from cvecon.design.source import KeptFrame
 
 
 class OwnLag(NamedTuple):
@@ -33,11 +36,15 @@ class Design:
     classes: tuple[Any, ...] | None = None  # the outcome's levels, if y holds their codes
     endogenous: tuple[Term, ...] = ()
     instruments: tuple[Term, ...] = ()
+    random: tuple[RandomTerm, ...] = ()
+    own_terms: tuple[RandomTerm, ...] = ()  # as `Sample.own_effects`
     weights: Array | None = None
+    loss_weights: Array | None = None
     trials: Array | None = None
     offset: Array | None = None
     auxiliary: Array | None = None
     groups: Array | None = None
+    clusters: Array | None = None  # (rows, 1 or 2) codes, which leave the folds alone
     strata: Array | None = None
     folds: Array | None = None
     fold_names: pd.Index | None = None
@@ -58,6 +65,7 @@ class Design:
     history: History | None = None  # of the outcome, in a time series
     trending: bool = False  # the outcome is integrated or has a trend
     assumed_known: tuple[str, ...] = ()  # same-period predictors of a forecast
+    frame: KeptFrame | None = None  # the caller's data, for columns that are named later
 
     def __len__(self) -> int:
         return len(self.y)
@@ -73,6 +81,14 @@ class Design:
     @property
     def step(self) -> Array | None:
         return None if self.calendar is None else self.calendar.steps[self.rank]
+
+    @property
+    def clustering(self) -> Array | None:
+        """(rows,) or (rows, 2) codes, by which the full fit's covariance is clustered."""
+        if self.clusters is None:
+            return self.groups
+        codes = np.column_stack([renumber(each) for each in self.clusters.T])
+        return codes[:, 0] if codes.shape[1] == 1 else codes
 
     @cached_property
     def time_keys(self) -> pd.Index:
@@ -116,6 +132,15 @@ class Design:
     def with_terms(self, terms: tuple[Term, ...]) -> Design:
         return replace(self, regressors=self.regressors.with_terms(terms))
 
+    def with_absorption(self, absorption: Absorption | None) -> Design:
+        return replace(self, regressors=replace(self.regressors, absorption=absorption))
+
+    def without_absorption(self) -> Design:
+        """For a design that absorbs nothing as it is, and so keeps its columns."""
+        design = self.with_absorption(None)
+        vars(design.regressors)["coded"] = self.regressors.coded
+        return design
+
     def learned_on(self, train: Array) -> Design:
         return replace(self, regressors=self.regressors.learned_on(train))
 
@@ -142,6 +167,12 @@ class Design:
             trials=self.trials,
             classes=self.classes,
             reach=self.depth,
+            terms=coded.columns,
+            effects=self.regressors.effects,
+            random=random_blocks(self.random, self.regressors),
+            own_effects=random_blocks(self.own_terms, self.regressors),
+            clustering=self.clustering,
+            loss_weights=self.loss_weights,
         )
         if not self.instruments:
             return sample
@@ -170,5 +201,5 @@ class Design:
     def _columns(regressors: Regressors, terms: tuple[Term, ...]) -> Array:
         chosen = np.zeros(regressors.coded.X.width, dtype=bool)
         for term in terms:
-            chosen[regressors.coded.columns[term]] = True
+            chosen[regressors.coded.columns.get(term, slice(0))] = True
         return np.flatnonzero(chosen)

@@ -31,7 +31,7 @@ class Expression:
     stateful: bool = False
     required: frozenset[str] = frozenset()  # columns whose missing values drop the row
     makes_missing: bool = False  # the code may produce NaN on purpose
-    centred: str | None = None  # "shift" or "scale" if the code is only center() or standardize()
+    centred: bool = False  # what it learns leaves its span as it is, given a constant
     declares: bool = False  # the code is only C(column, ...)
     floats: bool = False  # it takes powers or products, which would overflow integers
 

@@ -22,7 +22,6 @@ from cvecon.design.columns import (
 from cvecon.design.expression import DECLARED, Expression
 from cvecon.design.learning import Learning
 from cvecon.errors import FitError
-from cvecon.limits import check_design_size
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +43,12 @@ class Factor:
         """Whether its dummies span a constant. A contrast given as a matrix need not."""
         named = self.contrast is None or hasattr(self.contrast, "code_with_intercept")
         return self.categorical and named
+
+    def spread(self, present: Array) -> Factor:
+        """On all rows of a mask, of which it holds the marked ones. The others are missing."""
+        values = np.full((len(present), *self.values.shape[1:]), -1 if self.categorical else np.nan)
+        values[present] = self.values
+        return replace(self, values=values)
 
     def take(self, rows: Rows) -> Factor:
         prepared = self.prepared and {
@@ -115,7 +120,6 @@ def make_factor(name: str, output: Any, count: int) -> Factor:
                 "date, or pass them as time=."
             )
     codes, found = unsorted_codes(column)
-    check_design_size(count, len(found))
     if levels is None and found.inferred_type == "boolean":
         ordered = isinstance(column, pd.Categorical) and len(column.categories) == 2
         levels = column.categories.tolist() if ordered else (False, True)

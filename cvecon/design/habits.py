@@ -39,20 +39,6 @@ def formula_symbols(text: str, symbol: str) -> list[int]:
     return found
 
 
-def refuse_bars(text: str) -> None:
-    if "|" not in text or not (bars := formula_symbols(text, "|")):
-        return
-    before = text[: bars[0]]
-    if before.count("(") > before.count(")"):
-        meant = "random effects. For a random intercept, use cv_panel(..., model='re')"
-    else:
-        meant = "fixed effects. Write them as C(id) + C(year), or use cv_panel(..., model='fe')"
-    raise FormulaError(
-        f"A formula cannot use | for {meant}. For a logical or, write I(a | b).",
-        Origin(text, bars[0], bars[0] + 1),
-    )
-
-
 def refuse_hashes(text: str) -> None:
     if "#" in text and (hashes := formula_symbols(text, "#")):
         raise FormulaError(

@@ -21,7 +21,7 @@ def check_no_leak(
     """Refuse a regressor that depends on the outcomes of other rows."""
     inputs = {name for code in formula.outcomes for name in expressions[code].inputs.values()}
     outcome = {root for name in inputs - set(scope.lags) for root in scope.roots(name)}
-    for code in {name for term in formula.terms + formula.instruments for name in term}:
+    for code in formula.predictors:
         expression = expressions[code]
         tainted = {name for name in expression.inputs.values() if scope.roots(name) & outcome}
         current = {name for name in tainted if not _is_past(name, scope, outcome)}

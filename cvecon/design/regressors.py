@@ -2,20 +2,23 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from itertools import combinations
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import patsy
 from scipy import sparse
 
-from cvecon.arrays import Array
+from cvecon.arrays import Array, renumber
+from cvecon.design.absorption import Absorption, find_effects
 from cvecon.design.factor import Factor
 from cvecon.design.formula import Term
 from cvecon.errors import FormulaError
 from cvecon.limits import check_design_size
+from cvecon.numerics.effects import Effects
 from cvecon.numerics.matrix import Matrix
 
 SPARSE_FROM_CELLS = 200_000
@@ -36,6 +39,23 @@ class Regressors:
     terms: tuple[Term, ...]
     factors: Mapping[str, Factor]
     count: int
+    absorption: Absorption | None = None  # if the model can absorb effects
+    cells: dict[Term, Array] = field(default_factory=dict)  # a store for `cell_codes`
+
+    @cached_property
+    def _split(self) -> tuple[Effects | None, tuple[Term, ...]]:
+        if self.absorption is None or not any(factor.categorical for factor in self.used):
+            return None, self.terms
+        return find_effects(self.terms, self.factors, self.cell_codes, self.absorption)
+
+    @property
+    def effects(self) -> Effects | None:
+        return self._split[0]
+
+    @property
+    def coded_terms(self) -> tuple[Term, ...]:
+        """The terms that are not absorbed."""
+        return self._split[1]
 
     @cached_property
     def used(self) -> list[Factor]:
@@ -51,7 +71,7 @@ class Regressors:
         present = set(map(frozenset, self.hierarchy))
         return all(
             factor.expression is not None
-            and factor.expression.centred is not None
+            and factor.expression.centred
             and all(term - {factor.name} in present for term in present)
             for factor in self.factors.values()
             if factor.prepared is not None
@@ -77,30 +97,34 @@ class Regressors:
 
     def cell_codes(self, names: Term) -> Array:
         """A code for each combination of the values of some categorical or 0/1 factors."""
-        codes = [self.factors[name].values.ravel().astype(np.intp, copy=False) for name in names]
-        return reduce(lambda cells, more: cells * (more.max() + 1) + more, codes)
+        if names not in self.cells:
+            codes = (
+                self.factors[name].values.ravel().astype(np.intp, copy=False) for name in names
+            )
+            self.cells[names] = reduce(_crossed, codes, np.zeros(self.count, dtype=np.intp))
+        return self.cells[names]
 
     def with_terms(self, terms: tuple[Term, ...]) -> Regressors:
-        return Regressors(terms, self.factors, self.count)
+        return replace(self, terms=terms)
 
     def take(self, rows: Array) -> Regressors:
         factors = {
             name: factor.take(rows).learned_on(None) for name, factor in self.factors.items()
         }
-        taken = Regressors(self.terms, factors, len(rows))
-        if not self.stateful:
+        taken = Regressors(self.terms, factors, len(rows), self.absorption)
+        if not self.stateful and taken.coded_terms == self.coded_terms:
             vars(taken)["coded"] = replace(self.coded, X=self.coded.X.take(rows))
         return taken
 
     def learned_on(self, train: Array) -> Regressors:
         factors = {name: factor.learned_on(train) for name, factor in self.factors.items()}
-        return Regressors(self.terms, factors, self.count)
+        return replace(self, factors=factors)
 
     def design_info(self) -> Any:
         """patsy's description of the columns, which can also code new data."""
-        check_design_size(self.count, sum(map(self._least_width, self.hierarchy)))
+        check_design_size(self.count, self.least_width)
         adapters = {factor.name: _PatsyFactor(factor) for factor in self.used}
-        terms = [patsy.Term([adapters[name] for name in term]) for term in self.terms]
+        terms = [patsy.Term([adapters[name] for name in term]) for term in self.coded_terms]
         try:
             return patsy.design_matrix_builders(
                 [terms], lambda: iter([_PROTOTYPE]), patsy.EvalEnvironment([])
@@ -108,14 +132,20 @@ class Regressors:
         except patsy.PatsyError as error:
             raise FormulaError(error.message) from None
 
+    @property
+    def least_width(self) -> int:
+        """A lower bound on the number of columns, which needs no coding."""
+        margins = {frozenset(low): low for term in self.coded_terms for low in self.margins(term)}
+        return sum(map(self._least_width, margins.values()))
+
     def _least_width(self, term: Term) -> int:
         factors = [self.factors[name] for name in term]
         return math.prod(len(f.levels) - 1 if f.levels else f.values.shape[1] for f in factors)
 
     @cached_property
     def coded(self) -> Coded:
-        single = all(factor.values.shape[1:] == (1,) for factor in self.used)
-        if single and all(len(term) <= 1 for term in self.terms):
+        shapes = (self.factors[name].values.shape[1:] for name in sum(self.coded_terms, ()))
+        if set(shapes) <= {(1,)} and all(len(term) <= 1 for term in self.coded_terms):
             return self._as_they_are()
         info = self.design_info()
         parts = [part for codings in info.term_codings.values() for part in codings]
@@ -146,13 +176,13 @@ class Regressors:
                 first = where.start if X.dummies is None else X.slots[where.start]
                 values = X.dense[:, first : first + where.stop - where.start]
             factors[factor.name] = replace(factor, values=values)
-        regressors = Regressors(self.terms, factors, self.count)
-        vars(regressors)["coded"] = self.coded
+        regressors = replace(self, factors=factors)
+        vars(regressors).update(coded=self.coded, _split=self._split)
         return regressors
 
     def _as_they_are(self) -> Coded:
         """Plain numeric terms leave patsy nothing to choose, and asking it takes a millisecond."""
-        terms = sorted(self.terms, key=len)
+        terms = sorted(self.coded_terms, key=len)
         check_design_size(self.count, len(terms))
         dense = np.empty((len(terms), self.count))
         for column, term in zip(dense, terms, strict=True):
@@ -165,7 +195,11 @@ class Regressors:
         for adapter in part.factors:
             values = adapter.factor.values
             coding = part.contrast_matrices.get(adapter)
-            blocks.append(values.T if coding is None else coding.matrix.T.take(values, axis=1))
+            if coding is None:
+                blocks.append(values.T)
+            else:  # a missing level, which a learner may keep, has the code -1
+                table = np.column_stack([coding.matrix.T, np.full(coding.matrix.shape[1], np.nan)])
+                blocks.append(table.take(values, axis=1))
         # patsy varies the first factor's columns fastest.
         out[:] = reduce(lambda a, b: (b[:, None] * a).reshape(-1, self.count), blocks or [1.0])
 
@@ -175,6 +209,8 @@ class Regressors:
             return None
         numeric = [a.factor.values for a in part.factors if a not in part.contrast_matrices]
         codings = [(a, part.contrast_matrices[a].matrix) for a in part.factors if a.factor.levels]
+        if any(adapter.factor.values.min() < 0 for adapter, _ in codings):
+            return None
         density = math.prod(np.count_nonzero(matrix) / matrix.size for _, matrix in codings)
         if density > 0.25 or any(values.shape[1] > 1 for values in numeric):
             return None
@@ -186,6 +222,12 @@ class Regressors:
         for values in numeric:
             block.data *= np.repeat(values, np.diff(block.indptr))
         return block
+
+
+def _crossed(cells: Array, more: Array) -> Array:
+    """Codes without holes for the pairs that occur."""
+    pairs = cells * (more.max() + 2) + (more + 1)
+    return renumber(pairs) if pairs.max() < 4 * len(pairs) else pd.factorize(pairs, sort=True)[0]
 
 
 class _PatsyFactor:

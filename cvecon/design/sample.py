@@ -1,13 +1,19 @@
 """The arrays that an estimator sees."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from cvecon.arrays import Array, Rows, take_rows
+from cvecon.design.formula import Term
+from cvecon.design.random_terms import RandomBlock
+from cvecon.numerics.effects import Effects
 from cvecon.numerics.matrix import Matrix
+
+FEWEST_RANDOM_LEVELS = 10  # fewer are too few to cluster by
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +47,12 @@ class Sample:
     classes: tuple[Any, ...] | None = None  # the outcome's levels, if y holds their codes
     row: Any = None  # in a training fold, the place of each row among all rows
     reach: int = 0  # how many periods back the lags go
+    terms: Mapping[Term, slice] = field(default_factory=dict)  # each one's columns of X
+    effects: Effects | None = None  # absorbed, and so not among the columns
+    random: tuple[RandomBlock, ...] = ()
+    own_effects: tuple[RandomBlock, ...] = ()  # those fixed ones that a counterfactual learns early
+    clustering: Array | None = None  # (rows,) or (rows, 2) codes, for the full fit's covariance
+    loss_weights: Array | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -62,6 +74,18 @@ class Sample:
     def exogenous(self) -> Array:
         """The columns that are not instrumented."""
         return np.setdiff1d(np.arange(self.X.width), self.endogenous)
+
+    @cached_property
+    def thin_levels(self) -> list[Array]:
+        """The (rows,) codes of each factor whose effects rest on few rows, which are held out
+        one by one. Rows of one level then share their errors."""
+        if self.groups is not None or self.step is not None:
+            return []
+        fixed = () if self.effects is None else self.effects.parts
+        random = (block.effect for block in self.random)
+        return [each.codes for each in fixed if each.thin] + [
+            each.codes for each in random if each.levels >= FEWEST_RANDOM_LEVELS
+        ]
 
     @cached_property
     def unit_weights(self) -> Array:
@@ -96,4 +120,7 @@ class Sample:
             rows,
             X=self.X.take(rows),
             instruments=self.instruments and self.instruments.take(rows),
+            effects=None if self.effects is None else self.effects.take(rows),
+            own_effects=(),  # only the scoring of all rows reads them
+            random=tuple(block.take(rows) for block in self.random),
         )

@@ -14,6 +14,7 @@ import patsy.builtins
 from cvecon.design.columns import Column, Columns, is_missing, is_numeric, plain
 from cvecon.design.expression import Expression
 from cvecon.design.habits import foreign_function
+from cvecon.design.polynomial import poly
 from cvecon.design.recipe import Recipe, evaluated, lagged
 from cvecon.design.source import Source
 from cvecon.design.timeline import Timeline
@@ -22,6 +23,8 @@ from cvecon.errors import suggestion
 DEFAULT_NAMES = {
     **vars(builtins),
     **{name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__},
+    "poly": poly,
+    "offset": patsy.builtins.I,
     "np": np,
     "pd": pd,
 }
@@ -86,7 +89,7 @@ class Scope:
             if name in names and (not called or callable(names[name])):
                 value = names[name]
                 return copy.copy(value) if isinstance(value, list | dict | np.ndarray) else value
-        known = [*self.source.names, *patsy.builtins.__all__, "lag"]
+        known = [*self.source.names, *patsy.builtins.__all__, "lag", "poly", "offset"]
         remedy = foreign_function(name) if called else ""
         raise NameError(
             f"{name!r} is not a column or a variable.{remedy or suggestion(name, known)}"

@@ -13,6 +13,16 @@ from cvecon.design.columns import Column, check_no_blanks, plain
 from cvecon.errors import listing, suggestion
 
 
+class KeptFrame:
+    """The data as they were at the call. pandas copies a column only when someone writes to it."""
+
+    def __init__(self, data: Any = None) -> None:
+        self.data = data
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return KeptFrame, ()  # workers and other processes need none of the unused columns
+
+
 class Source:
     """A pandas frame, or any that narwhals reads. Nothing here writes to it.
 
@@ -31,8 +41,10 @@ class Source:
                 )
         if isinstance(data, pd.DataFrame):
             self.index, self.names = data.index, {*data.columns, *data.index.names} - {None}
+            self.columns, self.kept = list(data.columns), KeptFrame(data.copy(deep=False))
         else:
-            columns = data.collect_schema().names()
+            self.columns = columns = data.collect_schema().names()
+            self.kept = KeptFrame(data.clone() if isinstance(data, nw.DataFrame) else data)
             used = [name for name in columns if mentions is None or name in mentions]
             data = data.lazy().select(used or columns[:1]).collect()
             self.index, self.names = pd.RangeIndex(len(data)), set(columns)

@@ -1,14 +1,14 @@
 """Predicts each row out of fold, from the largest model that its training fold identifies."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cache, partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from cvecon.arrays import Array
+from cvecon.engine.left_out import OneStep, left_out
 from cvecon.engine.task import Task
-from cvecon.engine.unseen import Terms, by_empty_cells, by_trial, undetermined
+from cvecon.engine.unseen import by_empty_cells, by_trial, undetermined
 from cvecon.engine.variant import Variant
 from cvecon.errors import FitError, listing
 from cvecon.splits.splits import Splits
@@ -38,6 +38,7 @@ class Pass:
     parts: list[Part]
     fallbacks: dict[str, Array]  # a (rows,) mask for each rule that stood in for the usual one
     merged: bool = False  # `by_fold` is of ten merged folds, which stand in for very many
+    choices: list[dict[str, float]] = field(default_factory=list)  # of each fold, in a procedure
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,12 @@ class CrossFit:
     main: Variant  # with all of the formula's terms
     scored: Array  # (rows,) mask
     passes: list[Pass]
+    left_out: OneStep | None = None  # with thin levels, where a fold's fit is far from the full one
+
+    @cached_property
+    def lead(self) -> Variant:
+        """The variant with the most terms that predicts any row."""
+        return self.passes[0].parts[0].variant
 
     @property
     def reduced(self) -> list[Part]:
@@ -57,24 +64,25 @@ def cross_fit(task: Task, splits: list[Splits], main: Variant | None = None) -> 
     """`main` saves fitting all rows again, where an earlier run of this task has done so."""
     stand_ins = [_stand_in(task, each) for each in splits]
     main = main or Variant(task, first_splits=stand_ins[0] or splits[0])
-    with_terms, scored, passes = (
-        cache(partial(Variant, task)),
-        task.scored(main.sample, splits[0]),
-        [],
-    )
+    scored, passes = task.scored(main.sample, splits[0]), []
     for own, stand_in in zip(splits, stand_ins, strict=True):
-        found = _predict(main, with_terms, own, scored, stand_in is own, task.unseen == "raise")
+        found = _predict(main, own, scored, stand_in is own, task.unseen == "raise")
         if stand_in is not None and stand_in is not own:
-            by_fold = _predict(main, with_terms, stand_in, scored, True, False).by_fold
+            by_fold = _predict(main, stand_in, scored, True, False).by_fold
             found = replace(found, by_fold=by_fold, merged=True)
         passes.append(found)
-    return CrossFit(main, scored, passes)
+    crossfit = CrossFit(main, scored, passes)
+    if not (crossfit.lead.sample.thin_levels and task.model.uses_effects):
+        return crossfit
+    if splits[0].leaves_one_out:
+        return replace(crossfit, left_out=OneStep(crossfit.lead, passes[0].held_out, None))
+    return replace(crossfit, left_out=left_out(crossfit.lead, scored))
 
 
 def held_out_only(main: Variant, splits: Splits) -> CrossFit:
     """Each row's own prediction, without what a standard error needs."""
-    scored, with_terms = main.task.scored(main.sample, splits), cache(partial(Variant, main.task))
-    return CrossFit(main, scored, [_predict(main, with_terms, splits, scored, False, False)])
+    scored = main.task.scored(main.sample, splits)
+    return CrossFit(main, scored, [_predict(main, splits, scored, False, False)])
 
 
 def _stand_in(task: Task, splits: Splits) -> Splits | None:
@@ -89,7 +97,6 @@ def _stand_in(task: Task, splits: Splits) -> Splits | None:
 
 def _predict(
     main: Variant,
-    with_terms: Callable[[Terms], Variant],
     splits: Splits,
     scored: Array,
     everywhere: bool,
@@ -105,12 +112,12 @@ def _predict(
     while True:
         if waiting and (strict or not main.task.model.drops_terms):
             terms = max(waiting, key=len)
-            raise _refusal(with_terms(terms), splits, waiting[terms])
+            raise _refusal(main.with_terms(terms), splits, waiting[terms])
         if len(rows):
             found = variant.predict_folds(splits, everywhere, rows)
             if np.isnan(found.values.sum()):
                 lost = undetermined(splits.held_out(found.values) if everywhere else found.values)
-                for terms, group in by_trial(variant, with_terms, splits, rows[lost[rows]]):
+                for terms, group in by_trial(variant, splits, rows[lost[rows]]):
                     waiting[terms] = np.union1d(waiting.get(terms, group), group)
                 rows = rows[~lost[rows]]
             if whole is None:
@@ -124,7 +131,7 @@ def _predict(
             rows = rows[:0]
         elif waiting:
             terms = max(waiting, key=len)
-            variant, rows = with_terms(terms), waiting.pop(terms)
+            variant, rows = main.with_terms(terms), waiting.pop(terms)
         else:
             break
     assert whole is not None
@@ -136,13 +143,17 @@ def _predict(
             f"Some rows are not identified in training, and unseen='raise'. {rule}: {labels}."
         )
     if not everywhere:
-        return Pass(splits, whole.point, whole.values, None, parts, fallbacks)
+        return Pass(
+            splits, whole.point, whole.values, None, parts, fallbacks, choices=whole.choices
+        )
     held_out = splits.held_out(whole.values)
     if np.isnan(whole.values.sum()):  # a row can be unidentified in another row's fold
         for predicted in whole.values:
             gaps = undetermined(predicted)
             predicted[gaps] = held_out[gaps]
-    return Pass(splits, whole.point, held_out, whole.values, parts, fallbacks)
+    return Pass(
+        splits, whole.point, held_out, whole.values, parts, fallbacks, choices=whole.choices
+    )
 
 
 def _refusal(reduced: Variant, splits: Splits, rows: Array) -> FitError:

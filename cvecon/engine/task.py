@@ -51,6 +51,8 @@ class Task:
 
     @property
     def loss_weights(self) -> Array | None:
+        if self.design.loss_weights is not None:
+            return self.design.loss_weights
         return self.design.weights if self.weighted_loss else None
 
     @cached_property
@@ -61,6 +63,8 @@ class Task:
         """The (rows,) mask of those that count in the error."""
         scored = self.target.scorable(sample, splits)
         scored = scored if self.only is None else scored & self.only
+        if self.design.loss_weights is not None:
+            scored = scored & (self.design.loss_weights > 0)
         if scored.sum() < 2:
             raise ValueError(f"Only {scored.sum()} rows can be scored. More data is needed.")
         return scored

@@ -5,6 +5,7 @@ and terms are dropped from the hierarchical form, so the contrast coding does no
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -43,20 +44,23 @@ def by_empty_cells(regressors: Regressors, splits: Splits, scored: Array) -> dic
     return found
 
 
-def by_trial(
-    model: Variant, model_with: Callable[[Terms], Variant], splits: Splits, rows: Array
-) -> Iterator[tuple[Terms, Array]]:
+def by_trial(model: Variant, splits: Splits, rows: Array) -> Iterator[tuple[Terms, Array]]:
     """For rows predicted as NaN: add the suspect terms back while a row stays identified."""
     for fold in np.unique(splits.fold_of_row[rows]).tolist():
-        yield from _in_fold(model, model_with, splits, fold, rows[splits.fold_of_row[rows] == fold])
+        own, terms = rows[splits.fold_of_row[rows] == fold], model.design.regressors.hierarchy
+        suspects = _suspects(model.with_terms(terms), splits, fold)
+        for kept, members in with_each_term(model, suspects, own, partial(_is_lost, splits, fold)):
+            if len(kept) == len(terms):
+                raise _no_prediction(model, splits, fold, members)
+            yield kept, members
 
 
-def _in_fold(
-    model: Variant, model_with: Callable[[Terms], Variant], splits: Splits, fold: int, rows: Array
+def with_each_term(
+    model: Variant, suspects: list[Term], rows: Array, is_lost: Callable[[Variant, Array], Array]
 ) -> Iterator[tuple[Terms, Array]]:
+    """The terms that each set of rows keeps. `is_lost` says which rows a variant cannot predict."""
     regressors = model.design.regressors
     terms = regressors.hierarchy
-    suspects = _suspects(model_with(terms), splits, fold)
 
     def closed(chosen: set[Term]) -> Terms:
         present = set(map(frozenset, chosen))
@@ -66,25 +70,29 @@ def _in_fold(
     for term in suspects:
         grown = []
         for chosen, members in branches:
-            trial = model_with(closed(chosen | {term}))
-            fit, sample = trial.fit_fold(splits, fold)
-            lost = undetermined(trial.predict(fit, sample, members)[1])
+            trial, lost = closed(chosen | {term}), np.ones(len(members), dtype=bool)
+            if len(trial) < len(terms):  # with all terms, these rows are known to be lost
+                lost = is_lost(model.with_terms(trial), members)
             grown += [(chosen | {term}, members[~lost]), (chosen, members[lost])]
         branches = [branch for branch in grown if len(branch[1])]
-    for chosen, members in branches:
-        if len(closed(chosen)) == len(terms):
-            raise _no_prediction(model, splits, fold, members)
-        yield closed(chosen), members
+    return ((closed(chosen), members) for chosen, members in branches)
+
+
+def _is_lost(splits: Splits, fold: int, variant: Variant, rows: Array) -> Array:
+    return undetermined(variant.predict(*variant.fit_fold(splits, fold), rows)[1])
 
 
 def _suspects(model: Variant, splits: Splits, fold: int) -> list[Term]:
+    """Absorbed terms have no columns, and are always suspect."""
     fit, sample = model.fit_fold(splits, fold)
     if (columns := fit.undetermined_columns()) is None:
         return []
-    names = set(np.array(sample.names)[columns])
-    coded = model.design.regressors.coded
-    terms = model.design.regressors.terms
-    return [term for term in terms if term and names & set(coded.names[coded.columns[term]])]
+    names, coded = set(np.array(sample.names)[columns]), model.design.regressors.coded
+    return [
+        term
+        for term in model.design.regressors.terms
+        if term and (term not in coded.columns or names & set(coded.names[coded.columns[term]]))
+    ]
 
 
 def _no_prediction(model: Variant, splits: Splits, fold: int, rows: Array) -> FitError:

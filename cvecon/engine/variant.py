@@ -37,6 +37,7 @@ class FoldPredictions:
     point: Array  # (rows,), held out
     coefs: Array | None  # (folds, columns), if the prediction is X @ coef
     fallbacks: dict[str, Array] = field(default_factory=dict)  # as in Prediction, held out
+    choices: list[dict[str, float]] = field(default_factory=list)  # of each fold, in a procedure
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +45,13 @@ class Variant:
     task: Task
     terms: tuple[Term, ...] | None = None  # None for the formula's own
     first_splits: Splits | None = None  # whose work the fit on all rows may share
+    relatives: dict[tuple[Term, ...], Variant] = field(default_factory=dict)
+
+    def with_terms(self, terms: tuple[Term, ...]) -> Variant:
+        """The same task with other terms. Each such variant is made, and fitted, only once."""
+        if terms not in self.relatives:
+            self.relatives[terms] = Variant(self.task, terms, relatives=self.relatives)
+        return self.relatives[terms]
 
     @cached_property
     def design(self) -> Design:
@@ -103,7 +111,10 @@ class Variant:
         if self._shares_work and (fast := self.fit.folds(splits, everywhere)):
             values, point = self.task.loss.read(fast.prediction), fast.prediction.point
             point = splits.held_out(point) if everywhere else point.copy()
-            found, pending = FoldPredictions(values, point, fast.coefs), fast.pending
+            found, pending = (
+                FoldPredictions(values, point, fast.coefs, choices=fast.choices or []),
+                fast.pending,
+            )
         if not everywhere and len(pending):
             pending = np.intersect1d(pending, splits.fold_of_row[rows])
         predict = partial(self._predict_fold, splits, everywhere)
@@ -116,6 +127,7 @@ class Variant:
             )
             if found.coefs is not None and own.coefs is not None:
                 found.coefs[fold] = own.coefs
+            found.choices.extend(own.choices)
             for rule, used in own.fallbacks.items():
                 found.fallbacks.setdefault(rule, np.zeros(len(self.design), bool))[tested] = used
         assert found is not None
@@ -156,6 +168,7 @@ class Variant:
             prediction.point[own],
             fit.coef if isinstance(fit, LinearFit) and sample is self.sample else None,
             {rule: used[own] for rule, used in prediction.fallbacks.items()},
+            [choices] if (choices := fit.choices()) else [],
         )
 
     def _empty(self, splits: Splits, everywhere: bool, like: FoldPredictions) -> FoldPredictions:

@@ -25,19 +25,24 @@ def evaluate(crossfit: CrossFit, scorer: Scorer, dependence: Dependence) -> Eval
         if each.by_fold is not None
     ]
     loss = _average(losses)
-    fold_means, second_order = jackknife([folds], [loss], share, dependence)
-    influence, correction = np.zeros(len(loss)), None
-    variance, root_n = float(second_order[0, 0]), is_root_n(scorer, passes[0].parts)
-    if root_n:
+    parts, influence, correction, left_out = passes[0].parts, np.zeros(len(loss)), None, None
+    if at_minimum(scorer, parts) or all(part.variant.derivatives for part in parts):
         whole = passes if crossfit.reduced else passes[:1]  # otherwise all repeats agree
         influence = _average([_influence(scorer, each.parts) for each in whole])
-    if not dependence.serial and not passes[0].splits.forward_only:
-        correct = _burman if root_n else _learning_curve
-        correction = float(
-            np.mean([correct(scorer, *each) for each in zip(passes, fold_means, strict=True)])
-        )
-        if at_minimum(scorer, passes[0].parts) and scorer.predicts_classes:
-            variance = min(variance, _through_optimism(scorer, passes[0].parts, loss, dependence))
+    if crossfit.left_out is not None:
+        # These losses depend on no folds, and clustering by the levels holds their covariances.
+        left_out, variance = scorer.losses(crossfit.left_out.values), 0.0
+        folds = [FoldLosses(each.count, partial(_no_losses, len(loss))) for each in folds]
+        correction = float(share @ (left_out - loss))
+    else:
+        fold_means, second_order = jackknife([folds], [loss], share, dependence)
+        variance = float(second_order[0, 0])
+        if not dependence.serial and not passes[0].splits.forward_only:
+            correct = _burman if is_root_n(scorer, parts) else _learning_curve
+            corrections = (correct(scorer, *each) for each in zip(passes, fold_means, strict=True))
+            correction = float(np.mean(list(corrections)))
+            if at_minimum(scorer, parts) and scorer.predicts_classes:
+                variance = min(variance, _through_optimism(scorer, parts, loss, dependence))
     reach = _reach(scorer, passes[0].splits)
     return Evaluation(
         loss,
@@ -50,10 +55,14 @@ def evaluate(crossfit: CrossFit, scorer: Scorer, dependence: Dependence) -> Eval
         variance,
         partial(_in_sample, scorer, passes[0].parts, dependence, reach),
         np.array([share @ each for each in losses]),
+        left_out,
     )
 
 
 def is_root_n(scorer: Scorer, parts: list[Part]) -> bool:
+    """Whether the fit's derivatives say all about how it moves with its rows."""
+    if parts[0].variant.task.model.adaptive:
+        return False
     return at_minimum(scorer, parts) or parts[0].variant.derivatives is not None
 
 
@@ -87,12 +96,16 @@ def _fold_losses(scorer: Scorer, by_fold: Array, folds: slice) -> Array:
     return np.array([scorer.losses(predicted) for predicted in by_fold[folds]])
 
 
+def _no_losses(count: int, folds: slice) -> Array:
+    return np.zeros((folds.stop - folds.start, count))
+
+
 def _influence(scorer: Scorer, parts: list[Part]) -> Array:
     influence = np.zeros(len(scorer.share))
     if not at_minimum(scorer, parts):
         for part, slopes in slopes_by_part(scorer, parts):
-            assert part.variant.derivatives is not None
-            influence += part.variant.derivatives.influence(slopes)
+            if part.variant.derivatives is not None:
+                influence += part.variant.derivatives.influence(slopes)
     return influence
 
 

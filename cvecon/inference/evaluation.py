@@ -45,6 +45,12 @@ class Evaluation:
     known_second_order: float | None
     in_sample: Callable[[], InSample]
     by_repeat: Array  # (repeats,), each one's error
+    left_out: Array | None = None  # the losses of fits on all other rows, where folds differ much
+
+    @property
+    def full_size_loss(self) -> Array:
+        """The losses whose sampling variation is that of `adjusted`."""
+        return self.loss if self.left_out is None else self.left_out
 
     @cached_property
     def error(self) -> float:
@@ -62,7 +68,7 @@ class Evaluation:
 
     @cached_property
     def column(self) -> Array:
-        return self.centred(self.loss) + self.estimation
+        return self.centred(self.full_size_loss) + self.estimation
 
     @cached_property
     def first_order_variance(self) -> float:
@@ -93,7 +99,7 @@ class Evaluation:
     @cached_property
     def kurtosis(self) -> float:
         """Of the rows' or groups' parts in the error."""
-        parts = np.bincount(self.dependence.units, self.centred(self.loss))
+        parts = np.bincount(self.dependence.units, self.centred(self.full_size_loss))
         return kurtosis(
             parts, int(np.count_nonzero(np.bincount(self.dependence.units, self.share)))
         )
@@ -132,6 +138,7 @@ class Evaluation:
             first, second = self.in_sample(), other.in_sample()
             return InSample(first.loss - second.loss, first.estimation - second.estimation)
 
+        plain = self.left_out is None and other.left_out is None
         return Evaluation(
             loss,
             self.influence - other.influence,
@@ -143,6 +150,7 @@ class Evaluation:
             None,
             in_sample,
             self.by_repeat - other.by_repeat,
+            None if plain else self.full_size_loss - other.full_size_loss,
         )
 
     def moved(self, places: Array, dependence: Dependence) -> Evaluation:

@@ -26,6 +26,7 @@ class Expansion:
     form: Array  # (directions, directions)
     # (mixtures of rows, directions): what each direction does to the index, if form is minus one.
     effects: Array | None = None
+    absorbed: frozenset[str] = frozenset()  # fixed effects, which have no directions here
 
 
 class FoldFree:
@@ -47,7 +48,7 @@ class FoldFree:
         estimate, folds = given or (difference, 0)
         variance = self.dependence.cautious_variance(column, self.share)
         plain = StudentTest(estimate, float(np.sqrt(variance)), self.dependence.df(column))
-        if not (len(one.form) and len(other.form) and variance):
+        if not (len(one.form) and len(other.form) and variance) or one.absorbed != other.absorbed:
             return plain
         own = np.concatenate([self.places[first], self.places[second]])
         form, square = block_diag(one.form, -other.form), np.ix_(own, own)

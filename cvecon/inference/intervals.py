@@ -60,7 +60,7 @@ def refined(evaluation: Evaluation, kind: str, alpha: float) -> Interval:
     limits = [scale(std_error, df, alpha)]
     if kind != "rate":
         limits.append((centre, _with_one_more(evaluation, centre, alpha)))
-        if shared := dependence.shared_shocks(evaluation.centred(evaluation.loss)):
+        if shared := dependence.shared_shocks(evaluation.centred(evaluation.full_size_loss)):
             limits.append((centre, _with_common_shocks(centre, std_error, df, shared, alpha)))
     if slow := dependence.slow_variance(evaluation.column):
         limits.append(scale(np.sqrt(slow[0] + evaluation.second_order_variance), slow[1], alpha))
@@ -74,7 +74,7 @@ def _with_one_more(evaluation: Evaluation, centre: float, alpha: float) -> float
     Under normal errors the interval already allows for that, so the added row counts only as far
     as the tail is heavier than theirs. It fades once the sample is large enough to show the tail.
     """
-    parts = np.bincount(evaluation.dependence.units, evaluation.centred(evaluation.loss))
+    parts = np.bincount(evaluation.dependence.units, evaluation.centred(evaluation.full_size_loss))
     unseen = np.clip(2 - evaluation.df / FEW_DF, 0, 1)
     extra = float(parts.max() * unseen) * tail_weight(evaluation)
     return logarithmic(centre + extra, np.hypot(evaluation.bse, extra), evaluation.df, alpha)[1]
@@ -113,4 +113,5 @@ def r_squared(evaluation: Evaluation, benchmark: Array, alpha: float) -> tuple[f
     column = evaluation.column - evaluation.centred(benchmark) * (error / level)
     variance = evaluation.dependence.variance(column) + evaluation.second_order_variance
     low, high = logarithmic(error, np.sqrt(variance), evaluation.dependence.df(column), alpha)
-    return 1 - evaluation.error / level, 1 - high / level, 1 - low / level
+    shown = evaluation.error if evaluation.left_out is None else error
+    return 1 - shown / level, 1 - high / level, 1 - low / level

@@ -39,6 +39,11 @@ class Dependence(ABC):
         """Of the scale that `cross_products` estimates."""
         return float(self.units.max())
 
+    @property
+    def dimensions(self) -> list[Array]:
+        """The (rows,) codes of each way in which the rows are clustered."""
+        return []
+
     def for_differences(self) -> Dependence:
         return self
 
@@ -91,12 +96,13 @@ def kurtosis_df(values: Array, count: int) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Independent(Dependence):
-    count: int
+    rows: int
+    count: int  # of those that are scored
     label = "independent rows"
 
     @property
     def units(self) -> Array:
-        return np.arange(self.count)
+        return np.arange(self.rows)
 
     @property
     def plug_in(self) -> float:
@@ -108,7 +114,7 @@ class Independent(Dependence):
         return columns
 
     def df(self, column: Array) -> float:
-        return kurtosis_df(column - column.mean(), self.count)
+        return min(kurtosis_df(column - column.mean(), self.rows), self.count - 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,6 +129,10 @@ class Clustered(Dependence):
     @property
     def units(self) -> Array:
         return self.groups
+
+    @property
+    def dimensions(self) -> list[Array]:
+        return [self.groups]
 
     @property
     def plug_in(self) -> float:

@@ -1,7 +1,7 @@
 """What the engine asks of a model, and of its fit."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +25,13 @@ class FoldFits:
     prediction: Prediction  # (folds, rows) if every row was asked for, else (rows,) held out
     pending: Array  # the folds that it could not trust, which the engine fits one by one
     coefs: Array | None = None  # (folds, columns), if the prediction is X @ coef
+    choices: list[dict[str, float]] | None = None  # each fold's, as from `Fit.choices`
+
+
+@dataclass(frozen=True, eq=False)
+class LeftOut:
+    prediction: Prediction  # of each training row, by the fit on the others
+    growth: Array  # (rows,), the ratio of that error to the in-sample one
 
 
 class Fit(ABC):
@@ -46,6 +53,14 @@ class Fit(ABC):
         """A fast path from the fit on all rows to every fold. `engine="refit"` ignores it."""
         return None
 
+    def left_out(self) -> LeftOut | None:
+        """For a fit with effects, which `derivatives` alone cannot step back from a row."""
+        return None
+
+    def choices(self) -> dict[str, float]:
+        """What a procedure chose on these rows: 1 or 0 for each term, weights, or a penalty."""
+        return {}
+
     def undetermined_columns(self) -> Array | None:
         """A (columns,) mask of those whose coefficients the training rows leave open."""
         return None
@@ -66,6 +81,10 @@ class Model(ABC):
     invariant = False  # whether predictions depend on the columns only through their span
     forward_only = False  # whether it can only be trained on an unbroken past
     drops_terms = True  # whether it can be fitted again without some of the formula's terms
+    absorbs = False  # whether it can absorb a factor with many levels
+    uses_effects = True  # whether predictions use the effects of their levels, if it has any
+    takes_offset = False  # whether it reads `Sample.offset` itself
+    adaptive = False  # whether it makes choices on its rows that its derivatives do not show
 
     @abstractmethod
     def fit(self, train: Sample, start: Any = None) -> Fit:
@@ -78,6 +97,10 @@ class Model(ABC):
     def fit_all(self, sample: Sample, splits: Splits) -> Fit:
         """Fit all rows, free to do on the way some of the work that these folds will need."""
         return self.fit(sample)
+
+    def inside(self, wrapper: Callable[[Model], Model]) -> Model:
+        """This model, with the part that is linear in the columns put inside a wrapper."""
+        return wrapper(self)
 
     def check(self, design: Design) -> Design:
         """Refuse data that this model cannot take, or recode it."""

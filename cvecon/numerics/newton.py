@@ -33,6 +33,14 @@ class IndexLikelihood:
         self.family, self.link = family, family.link
         self.pair = (type(family).__name__, type(family.link).__name__)
         self.canonical = self.pair in (("Binomial", "Logit"), ("Poisson", "Log"))
+        # Most links have a natural unit; identity and power links take theirs from the outcome.
+        self.unit_free = self.pair[1] in (
+            "Identity",
+            "Power",
+            "InversePower",
+            "InverseSquared",
+            "Sqrt",
+        )
 
     def mean(self, index: Array) -> Array:
         with np.errstate(all="ignore"):
@@ -143,9 +151,7 @@ def maximise_penalised(
 
 
 def _index_size(model: IndexLikelihood, coefs: Array) -> Any:
-    """Most links have a natural unit; identity and power links take theirs from the outcome."""
-    unit_free = model.pair[1] in ("Identity", "Power", "InversePower", "InverseSquared", "Sqrt")
-    return np.maximum(np.linalg.norm(coefs, axis=0), 1e-300) if unit_free else 1.0
+    return np.maximum(np.linalg.norm(coefs, axis=0), 1e-300) if model.unit_free else 1.0
 
 
 def _first_guess(

@@ -112,8 +112,7 @@ class CVResults:
         """The statsmodels or linearmodels result on all rows, or the fitted learner."""
         if self._given_fit is not None:
             return self._given_fit
-        main = self._run.crossfit.main
-        return main.fit.result(main.design)
+        return self._run.full_fit()
 
     @cached_property
     def equations(self) -> dict[str, CVResults]:
@@ -172,7 +171,9 @@ class CVResults:
         notes = [describe.estimand(run), METHODS[method]]
         if method == "refined" and (task.plan.fits_nothing or not run.evaluation.folds):
             notes[-1:] = ["The refined SE allows for estimation error."] * run.root_n
-        if method == "refined" and self.adjusted != self.cv_error:
+        if method == "refined" and run.evaluation.left_out is not None:
+            notes[-1] = describe.THIN_LEVELS
+        elif method == "refined" and self.adjusted != self.cv_error:
             notes[-1] += (
                 " The adjusted error allows for their smaller size, and centres the interval."
             )

@@ -17,6 +17,11 @@ from cvecon.studies.run import Run
 
 FEW_GROUPS = 20
 FEW_PERIODS = 5
+THIN_LEVELS = (
+    "Many effects rest on few rows, so the folds' fits are worse than the full one. The adjusted "
+    "error is that of a fit on all other rows. It centres the interval and the tests, and its SE "
+    "is clustered by those effects."
+)
 FEW_ROWS = (
     "At some horizons a few periods hold much of the loss, so intervals and tests are unreliable. "
     "A lighter loss, such as the absolute error, depends on them less."
@@ -43,6 +48,10 @@ def shared_facts(run: Run) -> list[tuple[str, str]]:
         facts.append(("Horizon", str(plan.horizon)))
     if task.target.name is not None:
         facts.append(("Target", task.target.name))
+    if plan.keeps_until is not None and task.design.calendar is not None:
+        facts.append(
+            ("First Origin", task.design.calendar.latest([plan.keeps_until]).astype(str)[0])
+        )
     return facts
 
 
@@ -219,7 +228,8 @@ def _cautions(run: Run) -> list[str]:
             f"With {two_way.by_period.count} scored periods, the interval says little about "
             "shocks that are common to a period."
         )
-    if design.groups is not None and design.groups.max() + 1 < FEW_GROUPS:
+    dimensions = evaluation.dependence.dimensions or [design.groups] * (design.groups is not None)
+    if any(np.max(codes) + 1 < FEW_GROUPS for codes in dimensions):
         notes.append(f"With fewer than {FEW_GROUPS} groups, the interval may be too narrow.")
     if evaluation.bse == 0 and run.task.loss.name != "zero_one":
         notes.append("Every row has the same loss, so the data show no sampling variation.")
@@ -236,7 +246,9 @@ def _lighter_loss(run: Run) -> str:
         and run.predicted.shape == sample.y.shape == run.scored.shape
     ):
         errors = np.where(run.scored, np.abs(sample.y - run.predicted), 0)
-        if np.isfinite(errors).all() and not is_heavy_tailed(replace(run.evaluation, loss=errors)):
+        if np.isfinite(errors).all() and not is_heavy_tailed(
+            replace(run.evaluation, loss=errors, left_out=None)
+        ):
             return "On this sample, loss='absolute' has no such problem."
     if run.task.loss.name == "squared":
         return "Try loss='absolute', or a model of the outcome's log."

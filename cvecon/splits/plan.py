@@ -11,7 +11,7 @@ from cvecon.design.design import Design
 from cvecon.errors import check_integer
 from cvecon.options import Default, Options
 from cvecon.splits.shuffled import given_folds, is_splitter, random_folds
-from cvecon.splits.splits import Splits, blocks, even_edges
+from cvecon.splits.splits import LaterRows, Splits, blocks, even_edges
 
 FEWEST_AUTO_REPEATS = 5  # fewer say too little about the noise
 MAX_SLIDES = 100  # positions of the sliding block under "hvblock"
@@ -45,9 +45,15 @@ class Plan:
     by_default: bool = False  # the user left the scheme and the number of folds to us
     refit_every: int = 1
     fits_nothing: bool = False  # the predictions were made elsewhere, so they suit any folds
+    keeps_until: int | None = None  # held-out individuals still train up to this place in time
 
     def splits(self, design: Design) -> list[Splits]:
         """One set of splits for each repeat."""
+        if self.keeps_until is not None:
+            late = np.asarray(design.step) > self.keeps_until
+            return [
+                LaterRows.of(each, late) for each in replace(self, keeps_until=None).splits(design)
+            ]
         if self.scheme == "given":
             return [given_folds(design)]
         if self.scheme == "kfold":

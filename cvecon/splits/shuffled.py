@@ -2,7 +2,8 @@
 
 import copy
 import heapq
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -71,11 +72,47 @@ def is_splitter(folds: Any) -> bool:
     return hasattr(folds, "split") and not isinstance(folds, str | bytes | pd.Series)
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Pairs:
+    """(train, test) pairs of row numbers or masks, which refer to the caller's frame."""
+
+    pairs: list[Any]
+
+    def split(self, *_: Any) -> list[Any]:
+        return self.pairs
+
+    def on_complete_rows(self, design: Design) -> Pairs:
+        place = np.full(len(design.source_index), -1)
+        place[design.position] = np.arange(len(design))
+        try:
+            pairs = [[place[np.asarray(rows)] for rows in pair] for pair in self.pairs]
+        except IndexError as error:
+            raise ValueError(
+                f"The (train, test) pairs must hold row numbers from 0 to {len(place) - 1}, not "
+                "index labels."
+            ) from error
+        pairs = [[rows[rows >= 0] for rows in pair] for pair in pairs]
+        return Pairs([(train, test) for train, test in pairs if len(test)])
+
+    def __repr__(self) -> str:
+        return "the list of pairs"
+
+
+def as_splitter(folds: Any) -> Any:
+    """Pairs become a splitter. Labels and splitters stay as they are."""
+    folds = list(folds) if isinstance(folds, Iterator) else folds
+    first = folds[0] if isinstance(folds, list | tuple) and folds else None
+    paired = isinstance(first, list | tuple) and len(first) == 2 and np.ndim(first[0]) == 1
+    return Pairs(list(folds)) if paired else folds
+
+
 def with_splitter(design: Design, splitter: Any, seed: int) -> Design:
     """Run a scikit-learn splitter on the complete rows, and record its folds."""
     count = len(design)
     if getattr(splitter, "shuffle", False) and getattr(splitter, "random_state", 0) is None:
         splitter = _seeded(splitter, seed)
+    if isinstance(splitter, Pairs):
+        splitter = splitter.on_complete_rows(design)
     y = design.y if design.strata is None else design.strata
     test_fold = getattr(splitter, "test_fold", None)
     if test_fold is not None and len(test_fold) == len(design.source_index):

@@ -21,6 +21,11 @@ class Splits(Ranges):
         """Rolling origin: some rows only ever train."""
         return bool(self.edges[0] > 0)
 
+    @property
+    def partial_holdout(self) -> bool:
+        """Whether the folds hold out only the later rows of a series or an individual."""
+        return self.forward_only
+
     def name(self, fold: Any) -> Any:
         return fold if self.names is None else self.names[fold]
 
@@ -62,10 +67,8 @@ class Splits(Ranges):
 
 
 @dataclass(frozen=True, eq=False)
-class ListedSplits(Splits):
-    """A splitter's folds, when they train on less than all the other rows."""
-
-    training: Any = None  # rows by folds
+class IrregularSplits(Splits):
+    """Folds whose training rows are not ranges. `excluded` says which they are."""
 
     few = True
     complementary = False
@@ -74,20 +77,49 @@ class ListedSplits(Splits):
     def sweeps(self, width: int) -> bool:
         return False
 
-    def excluded(self, fold: int) -> Array:
-        return np.flatnonzero(~self.training[:, fold])
-
     def training_sums(self, values: Array) -> Array:
-        return np.tensordot(self.training, values, axes=(0, 0))
+        left_out = [values[self.excluded(fold)].sum(axis=0) for fold in range(len(self))]
+        return values.sum(axis=0) - np.array(left_out)
 
     def same_as(self, other: Splits) -> bool:
-        return super().same_as(other) and np.array_equal(self.training, vars(other)["training"])
+        pairs = ((self.excluded(fold), other.excluded(fold)) for fold in range(len(self)))
+        return super().same_as(other) and all(np.array_equal(*pair) for pair in pairs)
 
     def unseen(self, codes: Array) -> Array:
-        unseen = np.zeros(len(codes), dtype=bool)
+        unseen, counts = np.zeros(len(codes), dtype=bool), np.bincount(codes)
         for fold in range(len(self)):
-            unseen[self.test(fold)] = ~np.isin(codes[self.test(fold)], codes[self.trains(fold)])
+            trained = counts - np.bincount(codes[self.excluded(fold)], minlength=len(counts))
+            unseen[self.test(fold)] = trained[codes[self.test(fold)]] == 0
         return unseen
+
+
+@dataclass(frozen=True, eq=False)
+class LaterRows(IrregularSplits):
+    """Folds of individuals, whose earlier rows stay in training."""
+
+    late: Any = None  # (rows,) mask
+    partial_holdout = True
+
+    @staticmethod
+    def of(splits: Splits, late: Array) -> LaterRows:
+        bounds = (splits.order, splits.edges, splits.start, splits.low, splits.high)
+        return LaterRows(*bounds, splits.names, 0, late)
+
+    def excluded(self, fold: int) -> Array:
+        return self.test(fold)[self.late[self.test(fold)]]
+
+    def coarse(self, serial: bool, seed: int) -> Splits:
+        return LaterRows.of(super().coarse(serial, seed), self.late)
+
+
+@dataclass(frozen=True, eq=False)
+class ListedSplits(IrregularSplits):
+    """A splitter's folds, when they train on less than all the other rows."""
+
+    training: Any = None  # rows by folds
+
+    def excluded(self, fold: int) -> Array:
+        return np.flatnonzero(~self.training[:, fold])
 
 
 def from_labels(labels: Array, names: Any = None, training: Array | None = None) -> Splits:

@@ -20,6 +20,8 @@ def r_squared(run: Run, alpha: float) -> RSquared | None:
     design, splits, sample = run.task.design, run.splits[0], run.scorer.sample
     if run.task.plan.fits_nothing or run.observed is not design.y:
         return None  # there is no training fold, or no outcome that a benchmark would share
+    if run.task.plan.keeps_until is not None:
+        return None  # a mean without the individuals' effects would be no rival
     if design.trending and design.history is not None and design.step is not None:
         name = "the random walk, which predicts the latest known value"
         predicted = design.history.latest(design.step - run.task.plan.horizon)[:, 0]

@@ -25,6 +25,8 @@ def check_same_task(pair: str, first: Run, second: Run, rows: Any, other_rows: A
     outside = b.plan.fits_nothing
     if targets[0] != targets[1] and not (outside and a.target.keeps_predictions):
         refuse(f"targets, {targets[0]!r} and {targets[1]!r}", "Give both the same target=.")
+    if a.plan.keeps_until != b.plan.keeps_until and not outside:
+        refuse("first origins", "Give both the same first_origin=.")
     if a.serial != b.serial:
         refuse("dependence: one is a time series", "Pass time= to both.")
     if a.plan.horizon != b.plan.horizon:
@@ -49,13 +51,22 @@ def check_same_task(pair: str, first: Run, second: Run, rows: Any, other_rows: A
             *(np.ones(len(p.design)) if p.loss_weights is None else p.loss_weights for p in (a, b))
         )
         if not np.allclose(w / w.mean(), other / other.mean(), rtol=1e-9, atol=0):
-            refuse("weights in the loss", "Pass the same weights= to both, or weighted_loss=False.")
+            refuse(
+                "weights in the loss",
+                "Pass the same weights= or loss_weights= to both, or weighted_loss=False.",
+            )
     if a.design.groups is not None or b.design.groups is not None:
         groups = both(
             *(np.arange(len(d)) if d.groups is None else d.groups for d in (a.design, b.design))
         )
         if not _same_partition(*groups):
             refuse("groups", "Pass the same groups= to both.")
+    clusters = [[] if d.clusters is None else list(d.clusters.T) for d in (a.design, b.design)]
+    matched = (
+        any(_same_partition(*both(own, other)) for other in clusters[1]) for own in clusters[0]
+    )
+    if len(clusters[0]) != len(clusters[1]) or not all(matched):
+        refuse("clusters", "Pass the same cluster= to both.")
     if outside:
         return
     if a.plan.scheme == b.plan.scheme == "given":

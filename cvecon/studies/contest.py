@@ -1,10 +1,12 @@
 """The default tests between models that share their rows."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from cvecon.arrays import Array
+from cvecon.inference.clusters import clustered
 from cvecon.inference.confidence_set import set_pvalues, winners_optimism
 from cvecon.inference.evaluation import Evaluation
 from cvecon.inference.fold_free import FoldFree
@@ -17,6 +19,10 @@ class Contest:
 
     def __init__(self, runs: list[Run], evaluations: list[Evaluation], notes: list[str]) -> None:
         self.runs, self.evaluations, self.notes = runs, evaluations, notes
+        if any(each.left_out is not None for each in evaluations):  # each has its own thin levels
+            dimensions = [codes for each in evaluations for codes in each.dependence.dimensions]
+            shared = clustered(dimensions, runs[0].scored)
+            self.evaluations = [replace(each, dependence=shared) for each in evaluations]
         self._tests: dict[tuple[int, int], PairTest] = {}
 
     @property
@@ -73,9 +79,7 @@ class Contest:
     @cached_property
     def _expandable(self) -> list[int]:
         """A rolling origin is the question itself, so it keeps its own difference."""
-        return [
-            j for j, run in enumerate(self.runs) if run.root_n and not run.splits[0].forward_only
-        ]
+        return [j for j, run in enumerate(self.runs) if run.expandable]
 
     @cached_property
     def _joint(self) -> FoldFree:

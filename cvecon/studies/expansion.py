@@ -1,37 +1,43 @@
 """A fitted model's leave-one-out error and its second-order expansion, without any folds."""
 
-from functools import cache, partial
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 from scipy.linalg import block_diag
 
-from cvecon.arrays import Array, scale_rows
-from cvecon.engine.unseen import by_empty_cells, by_trial, undetermined
+from cvecon.arrays import Array
+from cvecon.engine.crossfit import CrossFit
+from cvecon.engine.left_out import left_out
 from cvecon.engine.variant import Variant
 from cvecon.inference.fold_free import Expansion
 from cvecon.inference.scoring import Scorer
 from cvecon.inference.variance import Dependence
 from cvecon.models.derivatives import Derivatives
-from cvecon.numerics.leave_out import leave_out_shifts
 from cvecon.numerics.matrix import Matrix
-from cvecon.splits.splits import Splits, from_labels
 
 MOST_PARAMETERS = 250  # beyond it, the quadratic form would cost more than the cross-validation
 MIXTURES = 1000  # twice the parameters of any two models
 FEWEST_VALUES = 10  # a loss with fewer is a step function, which has no such expansion
 
 
-def expand(main: Variant, scorer: Scorer, dependence: Dependence) -> Expansion:
-    variant, predicted, inflation = _left_out(main, scorer, dependence)
+def expand(crossfit: CrossFit, scorer: Scorer, dependence: Dependence) -> Expansion:
+    found = crossfit.left_out
+    if found is None or found.residual is None:
+        found = left_out(crossfit.main, scorer.scored)
+    variant, predicted, inflation = found.variant, found.values, found.residual
     derivatives = variant.derivatives
     assert derivatives is not None
     loss, share, count = scorer.losses(predicted), scorer.share, len(predicted)
     error, slopes = float(share @ loss), scorer.slopes(variant.fitted)
     column, exact = share * (loss - error), inflation is not None
     width = derivatives.X.width * derivatives.residual.size // count
-    if width > MOST_PARAMETERS or len(np.unique(loss[:1000])) < min(FEWEST_VALUES, count / 2):
+    absorbed = variant.sample.effects
+    stepwise = len(np.unique(loss[scorer.rows][:1000])) < min(
+        FEWEST_VALUES, scorer.scored.sum() / 2
+    )
+    # The form is that of the slopes, which is enough only at a minimum, where no effect matters.
+    ratios = _proportions(derivatives, slopes) if 0 < width <= MOST_PARAMETERS else None
+    hidden = (absorbed is not None and ratios is None) or bool(variant.sample.random)
+    if not 0 < width <= MOST_PARAMETERS or stepwise or hidden:
         if not exact:
             error -= derivatives.own_influence(slopes, dependence.units).sum() / count
         column += derivatives.influence(slopes) / count
@@ -40,7 +46,7 @@ def expand(main: Variant, scorer: Scorer, dependence: Dependence) -> Expansion:
     # In-sample scores are too small, by as much as in-sample residuals are.
     scale = np.sqrt(dependence.inflation(derivatives.X.width))
     residual = derivatives.residual * scale if inflation is None else inflation
-    ratios, effects = _proportions(derivatives, slopes), None
+    effects = None
     if ratios is not None:
         scores, form, effects = _at_minimum(derivatives, residual, ratios)
         optimism = -2 * form
@@ -53,63 +59,8 @@ def expand(main: Variant, scorer: Scorer, dependence: Dependence) -> Expansion:
     if not exact:
         by_unit, long_run = dependence.cross_products([scores])
         error += float(np.vdot(optimism, by_unit if long_run is None else long_run))
-    return Expansion(error, column, scores, form, effects)
-
-
-def _left_out(
-    main: Variant, scorer: Scorer, dependence: Dependence
-) -> tuple[Variant, Array, Array | None]:
-    """The variant that predicts most rows, each row's prediction, and that variant's residuals.
-
-    Where a Newton step can leave a row or group out, the predictions and residuals are those
-    without it. Otherwise the predictions are the full fit's, and there are no residuals.
-    """
-    regressors, scored = main.design.regressors, scorer.scored
-    with_terms, splits = (
-        cache(partial(Variant, main.task)),
-        cache(lambda: from_labels(dependence.units)),
-    )
-    has_levels = any(factor.categorical for factor in regressors.used)
-    waiting = by_empty_cells(regressors, splits(), scored) if has_levels else {}
-    plain = scored.copy()
-    for rows in waiting.values():
-        plain[rows] = False
-    parts = [
-        (main, np.flatnonzero(plain)),
-        *((with_terms(terms), rows) for terms, rows in waiting.items()),
-    ]
-    (lead, rows), *others = sorted(
-        (part for part in parts if len(part[1])), key=lambda part: -len(part[1])
-    )
-
-    def one_step(variant: Variant, rows: Array) -> tuple[Array, Array | None]:
-        found, values = variant.derivatives, variant.fitted.copy()
-        if found is None or found.curvature is None or found.residual.ndim > 1 or dependence.serial:
-            return values, None
-        X, count = found.regressors or found.X, len(values)
-        scores = found.residual if X is found.X else scale_rows(found.X.toarray(), found.residual)
-        shifts, lost = leave_out_shifts(
-            X, found.curvature, found.bread / count, scores, variant.design.groups
-        )
-        shifts[lost] = 0
-        values = values + shifts if found.shifted is None else found.shifted(shifts)
-        if lost[rows].any():
-            _refit(variant, with_terms, splits(), rows[lost[rows]], values)
-        return values, found.residual - found.curvature * shifts if X is found.X else found.residual
-
-    predicted, residual = one_step(lead, rows)
-    for variant, rows in others:
-        predicted[rows] = one_step(variant, rows)[0][rows]
-    return lead, predicted, residual
-
-
-def _refit(variant: Variant, with_terms: Any, splits: Splits, rows: Array, values: Array) -> None:
-    """Fill in `values` for the few rows on which some parameter rests alone."""
-    for fold in np.unique(splits.fold_of_row[rows]).tolist():
-        own = rows[splits.fold_of_row[rows] == fold]
-        values[own] = variant.predict(*variant.fit_fold(splits, fold), own)[1]
-        for terms, lost in by_trial(variant, with_terms, splits, own[undetermined(values[own])]):
-            _refit(with_terms(terms), with_terms, splits, lost, values)
+    names = () if absorbed is None else (each.name for each in absorbed.parts)
+    return Expansion(error, column, scores, form, effects, frozenset(names))
 
 
 def _by_equation(values: Array) -> Array:

@@ -4,19 +4,22 @@ import math
 import pickle
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cvecon.arrays import Array
+from cvecon.arrays import Array, is_nested
 from cvecon.engine.crossfit import CrossFit, cross_fit, held_out_only
 from cvecon.engine.task import Task
 from cvecon.engine.variant import Variant
+from cvecon.inference.clusters import clustered, coarsest
 from cvecon.inference.evaluate import evaluate, is_root_n
 from cvecon.inference.evaluation import Evaluation
 from cvecon.inference.fold_free import Expansion
 from cvecon.inference.scoring import Scorer
-from cvecon.inference.variance import Clustered, Dependence, Independent, Serial, TwoWay
+from cvecon.inference.variance import Dependence, Serial, TwoWay
+from cvecon.limits import fits_in_memory
 from cvecon.metrics.losses import Loss, OfVariance
 from cvecon.parallel import dumps
 from cvecon.splits.splits import Splits
@@ -74,11 +77,19 @@ class Run:
         return is_root_n(self.scorer, self.crossfit.passes[0].parts)
 
     @property
+    def expandable(self) -> bool:
+        """Whether one step from the full fit leaves out a row or a group as its folds do."""
+        sample = self.crossfit.lead.sample
+        by_row = sample.groups is None and not self.task.serial
+        stepless = sample.effects is not None and not by_row
+        return self.root_n and not (stepless or self.splits[0].partial_holdout)
+
+    @property
     def noisy(self) -> bool:
         return self.evaluation.fold_noise > STABLE * self.evaluation.bse
 
     def expansion(self) -> Expansion:
-        return expand(self.crossfit.main, self.scorer, self.evaluation.dependence)
+        return expand(self.crossfit, self.scorer, self.evaluation.dependence)
 
     def repeated(self, repeats: int) -> Run:
         """With more repeats. The first ones are those that it has."""
@@ -106,6 +117,23 @@ class Run:
         return (
             loss.proxy(y, self.crossfit.passes[0].held_out) if isinstance(loss, OfVariance) else y
         )
+
+    def full_fit(self) -> Any:
+        """Effects are absorbed in it if the formula has a bar, or if their dummies are too many."""
+        main, design = self.crossfit.main, self.task.design
+        absorption, written = design.regressors.absorption, design
+        if absorption is not None and absorption.declared:
+            written = design.with_absorption(replace(absorption, always=True))
+        elif design.regressors.effects is not None:
+            spelt_out = design.with_absorption(None)
+            written = (
+                spelt_out
+                if fits_in_memory(len(design), spelt_out.regressors.least_width)
+                else design
+            )
+        if written is not design:
+            main = Variant(replace(self.task, design=written))
+        return main.fit.result(main.design)
 
     def check_li_applies(self) -> None:
         """Refuse a learner that interpolates, whose interval would have no width."""
@@ -141,16 +169,22 @@ def point_estimate(task: Task, splits: Splits) -> float:
 
 def _dependence(task: Task, crossfit: CrossFit) -> Dependence:
     design, splits, scored = task.design, crossfit.passes[0].splits, crossfit.scored
+    clusters = [] if design.clusters is None else list(design.clusters.T)
     if task.serial:
-        return Serial(
-            len(design), int(scored.argmax()) if splits.forward_only else 0, task.plan.horizon
+        if clusters:
+            raise ValueError("A time series has a HAC standard error, so cluster cannot apply.")
+        first = int(scored.argmax()) if splits.forward_only else 0
+        return Serial(len(design), first, task.plan.horizon)
+    clusters += [] if design.groups is None else [design.groups]
+    if not splits.forward_only:
+        return clustered(clusters + crossfit.lead.sample.thin_levels, scored)
+    periods = np.asarray(design.rank)
+    groups, *others = coarsest(
+        [codes for codes in clusters if not is_nested(codes, periods)] or clusters
+    )
+    if others or groups.max() < 1:
+        raise ValueError(
+            "Forecasts of a panel are clustered by period and by one set of groups. Give at "
+            "least two groups or clusters, each of which holds whole individuals."
         )
-    if design.groups is None:
-        return Independent(len(design))
-    if design.groups.max() < 1:
-        raise ValueError("All rows are in one group. A clustered SE needs at least two.")
-    if splits.forward_only:
-        return TwoWay(
-            design.groups, np.where(scored, np.asarray(design.rank), -1), task.plan.horizon
-        )
-    return Clustered(design.groups, int(np.count_nonzero(np.bincount(design.groups, scored))))
+    return TwoWay(groups, np.where(scored, periods, -1), task.plan.horizon)

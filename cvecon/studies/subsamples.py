@@ -10,7 +10,6 @@ from cvecon.arrays import Array, chunks
 from cvecon.errors import check_flag, check_integer
 from cvecon.inference.subsampling import Subsamples
 from cvecon.limits import MAX_DRAWS, check_count
-from cvecon.metrics.targets import Future
 from cvecon.parallel import SERIAL, Workers
 from cvecon.splits.splits import from_labels
 from cvecon.studies.align import on_common_rows
@@ -89,10 +88,15 @@ class Sampler:
         tasks = [dataclasses.replace(run.task, workers=SERIAL, only=None) for run in runs]
         self.tasks = on_common_rows(tasks) if runs[0].splits[0].forward_only else tasks
         self.lead, self.with_replacement, self.seed = self.tasks[0], with_replacement, seed
-        if isinstance(self.lead.target, Future):
+        if not self.lead.serial and runs[0].splits[0].partial_holdout:
             raise ValueError(
                 "Subsampling individuals would ignore shocks common to a period, so it cannot "
-                "test target='future'. Use the default method."
+                f"test target={self.lead.target.name!r}. Use the default method."
+            )
+        if any(run.crossfit.left_out for run in runs) or self.lead.design.clusters is not None:
+            raise ValueError(
+                "Subsampling draws the units that the folds hold out. With cluster=, or with "
+                "effects of few rows each, those are not independent. Use the default method."
             )
         if self.lead.serial and with_replacement:
             raise ValueError("A time series is subsampled in blocks, so replace=True cannot apply.")

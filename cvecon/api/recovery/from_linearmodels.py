@@ -79,7 +79,7 @@ def panel_tasks(call: Call, result: Any, target: Target) -> list[Task]:
         call = replace(call, options={**call.options, "groups": _panel_clusters(result)})
     call = rows.aligned(call, model.weights.values2d.ravel())
     tasks = (
-        panel_task(call, formula, rows.data(), each, target, None)
+        panel_task(call, formula, call.source(rows.data()), each, target, None)
         for each in candidates[type(model).__name__]
     )
     return [as_fitted(task, model.formula) for task in tasks]

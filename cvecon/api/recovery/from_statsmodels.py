@@ -26,7 +26,7 @@ from cvecon.models.linear.robust import Robust
 from cvecon.models.protocols import Model
 lazy from cvecon.models.adapters import results
 
-_PER_ROW = ("offset", "exposure", "exog_infl")
+_PER_ROW = ("offset", "exposure", "exog_infl", "exog_precision")
 
 
 def refuse_other_fits(result: Any) -> None:
@@ -61,19 +61,28 @@ def regression_task(call: Call, result: Any) -> Task:
     clusters = settings.get("groups")
     clusters = np.column_stack(clusters) if isinstance(clusters, tuple) else clusters
     call = rows.aligned(with_dependence(call, clusters, robust == "hac", len(rows.used)), weights)
-    # statsmodels stores the exposure as its log.
-    shifts: list[Any] = [getattr(model, name, None) for name in ("offset", "exposure")]
-    shifts = [shift for shift in shifts if np.ndim(shift) == 1]
-    offset = rows.spread(np.sum(shifts, axis=0)) if shifts else None
+    offset = shift_of(model, rows)
     task = _from_formula(call, model, rows, estimator, offset)
     if task is None:
-        formula = rows.formula(_outcome(model), _regressors(model))
-        design = read_design(call, formula, rows.data(), offset=offset)
+        formula = rows.formula(*columns_of(model))
+        design = read_design(call, formula, rows.data(), {"offset": offset})
         task = as_fitted(make_task(call, design, estimator), getattr(model, "formula", None))
-    if not hasattr(model, "exog_infl") or (model.exog_infl == 1).all():
+    second = getattr(model, "exog_infl", getattr(model, "exog_precision", 1))
+    if np.all(second == 1):
         return task
-    auxiliary = np.asarray(model.exog_infl)[np.searchsorted(rows.used, task.design.position)]
+    auxiliary = np.asarray(second)[np.searchsorted(rows.used, task.design.position)]
     return replace(task, design=replace(task.design, auxiliary=auxiliary))
+
+
+def shift_of(model: Any, rows: Recovered) -> Any:
+    """The offset, with the exposure, which statsmodels stores as its log."""
+    shifts: list[Any] = [getattr(model, name, None) for name in ("offset", "exposure")]
+    shifts = [shift for shift in shifts if np.ndim(shift) == 1]
+    return rows.spread(np.sum(shifts, axis=0)) if shifts else None
+
+
+def columns_of(model: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
+    return _outcome(model), _regressors(model)
 
 
 def autoreg_task(call: Call, model: Any) -> Task:
@@ -148,8 +157,8 @@ def _estimator(result: Any) -> tuple[Model, Array | None]:
             ), None
     raise TypeError(
         f"cv_fitted cannot refit this {kind}. It takes OLS, WLS, GLM, discrete models, QuantReg, "
-        "RLM, AutoReg, ARDL, VAR, ETSModel, state-space and volatility models, and linearmodels' "
-        "IV and panel models. See cv_ar or cv_estimator."
+        "RLM, MixedLM, GEE, AutoReg, ARDL, VAR, ETSModel, state-space and volatility models, and "
+        "linearmodels' IV, panel and absorbing models. See cv_ar or cv_estimator."
     )
 
 
@@ -161,7 +170,7 @@ def _from_formula(
     call = replace(call, names=_formula_names(model, call.names))
     try:
         task = make_task(
-            call, read_design(call, model.formula, rows.frame, offset=offset), estimator
+            call, read_design(call, model.formula, rows.frame, {"offset": offset}), estimator
         )
     except LeakError:
         raise

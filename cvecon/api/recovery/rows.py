@@ -74,17 +74,16 @@ class Recovered:
         changes: dict[str, Any] = {
             "weights": None if weights is None or np.ptp(weights) == 0 else self.spread(weights)
         }
-        for name in ("groups", "strata", "folds", "time"):
-            value: Any = options.get(name)
-            if (
-                isinstance(value, pd.Series)
-                and value.index.is_unique
-                and self.frame.index[self.used].isin(value.index).all()
-            ):
-                changes[name] = value.reindex(self.frame.index)
-            elif np.ndim(value) == 1 and len(value) == len(self.used):
-                changes[name] = self.spread(value)
+        for name in ("groups", "strata", "folds", "time", "loss_weights"):
+            changes[name] = self._on_frame(options.get(name))
+        changes["cluster"] = tuple(map(self._on_frame, options["cluster"]))
         return replace(call, options=cast(Options, {**options, **changes}))
+
+    def _on_frame(self, value: Any) -> Any:
+        labelled = isinstance(value, pd.Series) and value.index.is_unique
+        if labelled and self.frame.index[self.used].isin(value.index).all():
+            return value.reindex(self.frame.index)
+        return self.spread(value) if np.ndim(value) == 1 and len(value) == len(self.used) else value
 
 
 def from_index(index: pd.Index) -> Recovered:
@@ -94,14 +93,13 @@ def from_index(index: pd.Index) -> Recovered:
 def with_dependence(call: Call, clusters: Any, serial: bool, count: int) -> Call:
     """Keep what a fit's covariance says about its `count` rows, unless the call says otherwise."""
     options = call.options
-    if options["groups"] is not None or options["time"] is not None:
+    if options["groups"] is not None or options["time"] is not None or options["cluster"]:
         return call
     if clusters is None:
         return replace(call, options={**options, "time": np.arange(count)}) if serial else call
     if np.size(clusters) != count:
-        raise ValueError(
-            "This fit has two-way clusters. Pass groups= to say which rows to hold out together."
-        )
+        # No folds can keep the clusters of two kinds whole.
+        return replace(call, options={**options, "cluster": tuple(np.asarray(clusters).T)})
     return replace(call, options={**options, "groups": np.ravel(clusters)})
 
 

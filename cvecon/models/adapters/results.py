@@ -76,6 +76,10 @@ def sandwich(influence: Array, groups: Array | None) -> Array:
     count, centred = len(influence), influence - influence.mean(axis=0)
     if groups is None:
         return centred.T @ centred / count**2
+    if groups.ndim == 2:  # Cameron, Gelbach and Miller's (2011) two-way form
+        first, second = groups.T
+        cells = pd.factorize(first * (second.max() + 1) + second)[0]
+        return sandwich(centred, first) + sandwich(centred, second) - sandwich(centred, cells)
     groups = renumber(groups)
     sums = group_sums(groups, centred, groups.max() + 1)
     return sums.T @ sums / count**2 * len(sums) / (len(sums) - 1)
@@ -148,9 +152,9 @@ def for_users(result: Any, design: Design, span: Span) -> Any:
     model, back = result.model, span.shortest(span.whitening)
     mass = len(design) if design.weights is None else design.weights.sum()
     model.pinv_wexog = back @ (model.wexog @ back).T / mass
-    if design.groups is not None:
+    if design.clustering is not None:
         result._results.get_robustcov_results(
-            "cluster", groups=design.groups, use_self=True, use_t=False
+            "cluster", groups=design.clustering, use_self=True, use_t=False
         )
     return with_formula(result, design)
 
@@ -186,6 +190,8 @@ def _coded(coder: Coder, columns: Any, exog: Any, transform: bool = True) -> tup
 def with_note(result: Any, note: str) -> Any:
     """Add a note beneath the result's own summary."""
     fitted = getattr(result, "_results", result)
+    earlier = vars(fitted).get("summary")
+    note = note if earlier is None else f"{earlier.args[1]} {note}"
     fitted.summary = partial(_noted_summary, fitted, note)
     return result
 

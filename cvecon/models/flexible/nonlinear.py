@@ -51,7 +51,7 @@ class NonlinearFit(Fit):
 
     def result(self, design: Design) -> Any:
         shifts = self.axes.shifts * (np.nan if len(self.axes.flat) else 1)
-        covariance = shifts.T @ results.sandwich(self.influence, design.groups) @ shifts
+        covariance = shifts.T @ results.sandwich(self.influence, design.clustering) @ shifts
         conditions = partial(self.model.conditions, axes=self.axes, sample=self.train)
         return results.moments(design, self.params, covariance, self.model.function, conditions)
 

@@ -36,6 +36,8 @@ AT_LIMIT = 1e-3  # a fitted mean this near its outcome, relative to the average,
 
 class GLM(Model):
     invariant = True
+    absorbs = True
+    takes_offset = True
 
     def __init__(self, family: Any, discrete: str | None = None) -> None:
         """`discrete` names the statsmodels class, such as Logit, that `full_fit` should have."""
@@ -81,7 +83,8 @@ class GLM(Model):
                 limit = self._maximum(rest, start) if len(rest) else None
                 break
             except newton.NoMaximum as stopped:
-                more = find_separation(rest.X, self._signs(rest.y, stopped.mean))
+                more = find_separation(rest.X, self.signs(rest.y, stopped.mean))
+                more = more or find_separation(rest.X, self.signs(rest.y, None))
                 if more is None:
                     raise
                 direction = (
@@ -89,7 +92,7 @@ class GLM(Model):
                 )
         if separation is None and limit is not None:
             return limit
-        return SeparatedFit(self, separation, limit, self._penalised(train))
+        return SeparatedFit(self, separation, limit, self.penalised(train))
 
     def refit(self, train: Sample) -> Fit:
         ours = self.fit(train)  # statsmodels does not stop at separation
@@ -105,6 +108,11 @@ class GLM(Model):
         if not np.isfinite(params).all():
             raise FitError("statsmodels' GLM did not converge.")
         return replace(ours, coef=ours.span.whitening @ params)
+
+    def minimises(self, loss: Loss) -> bool:
+        if isinstance(loss, LogDensity):
+            return self.kind not in DISPERSED
+        return isinstance(loss, Deviance) and loss.name == Deviance(self.family).name
 
     def library_model(self, data: Any, sample: Sample, rank: int) -> Any:
         endog, weights = data.endog, data.weights
@@ -127,7 +135,7 @@ class GLM(Model):
         diverges = known.span.involved() | (fit.limit is None)
         covariance = with_infinite_variance(known.covariance(model), diverges)
         return results.with_formula(
-            results.with_covariance(fitted, covariance, design.groups), design
+            results.with_covariance(fitted, covariance, design.clustering), design
         )
 
     def log_density(self, y: Array, index: Array, dispersion: Any) -> Array:
@@ -153,28 +161,24 @@ class GLM(Model):
         )
         if not span.rank:
             return GLMFit(self, train, np.zeros(train.X.width), span)
-        if (
-            self._signs(train.y, None).all()
-            and np.ptp(train.y) == 0
-            and train.intercept is not None
-        ):
+        if self.signs(train.y, None).all() and np.ptp(train.y) == 0 and train.intercept is not None:
             raise newton.NoMaximum
         Q = span.whiten(train.X)
         near = None if start is None else _whitened_start(Q, train, start.coef)
         params = newton.maximise(
-            self.likelihood, Q, train.y, train.unit_weights, _offset(train), near
+            self.likelihood, Q, train.y, train.unit_weights, offset_of(train), near
         )
         return GLMFit(self, train, span.whitening @ params, span)
 
-    def _penalised(self, train: Sample) -> GLMFit:
+    def penalised(self, train: Sample) -> GLMFit:
         span, counts = span_of(train), train.unit_weights
         if train.trials is not None:
             counts = counts / np.mean(counts / train.trials)
         Q = span.whiten(train.X)
-        params = newton.maximise_penalised(self.likelihood, Q, train.y, counts, _offset(train))
+        params = newton.maximise_penalised(self.likelihood, Q, train.y, counts, offset_of(train))
         return GLMFit(self, train, span.whitening @ params, span)
 
-    def _signs(self, y: Array, mean: Array | None) -> Array:
+    def signs(self, y: Array, mean: Array | None) -> Array:
         """The way that each row's index could run off, given the means where a search stopped."""
         two_sided = self.kind == "Binomial" and self.link in UNBOUNDED_LINKS
         one_sided = self.link == "Log" and self.kind not in DISPERSED
@@ -193,7 +197,7 @@ class GLMFit(Fit):
 
     def predict(self, sample: Sample, rows: Rows) -> Prediction:
         part, model = sample.take(rows), self.model
-        index = linear_index(self.coef, self.span, part.X) + _offset(part)
+        index = linear_index(self.coef, self.span, part.X) + offset_of(part)
         return Prediction(
             model.likelihood.mean(index),
             lambda: model.log_density(part.y, index, self._dispersion(self.coef, 1)),
@@ -206,11 +210,11 @@ class GLMFit(Fit):
         Q = self.span.whiten(train.X)
         start = _whitened_start(Q, train, self.coef)
         params = newton.maximise_folds(
-            model.likelihood, Q, train.y, train.unit_weights, _offset(train), start, splits
+            model.likelihood, Q, train.y, train.unit_weights, offset_of(train), start, splits
         )
         coefs = params @ self.span.whitening.T
         index = fold_indices(train.X, coefs, splits, everywhere)
-        index += _offset(train)
+        index += offset_of(train)
 
         def log_density() -> Array:
             scales = np.ones(len(splits))
@@ -245,9 +249,7 @@ class GLMFit(Fit):
         return self.span.involved()
 
     def minimises(self, loss: Loss) -> bool:
-        if isinstance(loss, LogDensity):
-            return self.model.kind not in DISPERSED
-        return isinstance(loss, Deviance) and loss.name == Deviance(self.model.family).name
+        return self.model.minimises(loss)
 
     def result(self, design: Design) -> Any:
         data, params, _ = results.labelled(design, self.coef, self.span)
@@ -256,27 +258,29 @@ class GLMFit(Fit):
         by_irls = isinstance(model, generalized_linear_model.GLM)
         method = "IRLS" if by_irls else "newton" if len(self.span.keep) == len(params) else "bfgs"
         fitted = results.likelihood(model, params, method)
-        fitted = results.with_covariance(fitted, self.covariance(model), design.groups)
+        fitted = results.with_covariance(fitted, self.covariance(model), design.clustering)
         return results.with_formula(fitted, design)
 
     def covariance(self, library_model: Any) -> Array:
         """As statsmodels would find it, up to its scale, but on well-scaled columns."""
         train, likelihood = self.train, self.model.likelihood
         weights = np.ones(len(train)) if train.weights is None else train.weights
-        expected = isinstance(library_model, generalized_linear_model.GLM) and train.groups is None
+        expected = (
+            isinstance(library_model, generalized_linear_model.GLM) and train.clustering is None
+        )
         curvature = likelihood.curvature(train.y, self._index, observed=not expected)
         inverse = np.linalg.inv(self.span.whiten(train.X).gram(weights * curvature))
-        if train.groups is not None:
+        if train.clustering is not None:
             scores = scale_rows(
                 whitened(train, self.span), weights * likelihood.score(train.y, self._index)
             )
-            inverse = results.sandwich(len(train) * scores @ inverse, train.groups)
+            inverse = results.sandwich(len(train) * scores @ inverse, train.clustering)
             inverse *= (len(train) - 1) / max(len(train) - self.span.rank, 1)
         return results.original_covariance(self.span, inverse)
 
     @cached_property
     def _index(self) -> Array:
-        return self.train.X.dot(self.coef) + _offset(self.train)
+        return self.train.X.dot(self.coef) + offset_of(self.train)
 
     def _pearson(self, index: Array) -> Array:
         mean = self.model.likelihood.mean(index)
@@ -286,7 +290,7 @@ class GLMFit(Fit):
         """The mean squared Pearson residual of the rows that `trains` marks."""
         if self.model.kind not in DISPERSED:
             return 1.0
-        squares = self._pearson(self.train.X.dot(coef) + _offset(self.train))
+        squares = self._pearson(self.train.X.dot(coef) + offset_of(self.train))
         return float(np.average(squares, weights=self.train.unit_weights * trains))
 
     def _with_dispersion(self, inner: Derivatives) -> Derivatives:
@@ -312,7 +316,7 @@ def discrete_glm(name: str) -> GLM:
     )
 
 
-def _offset(sample: Sample) -> Any:
+def offset_of(sample: Sample) -> Any:
     return 0.0 if sample.offset is None else sample.offset
 
 

@@ -33,6 +33,7 @@ lazy from cvecon.models.adapters import results
 class MLE(Model):
     """A likelihood of which we know nothing more, so it gets the formula's own columns."""
 
+    takes_offset = True
     default_loss = "log"
     drops_terms = False
 
@@ -41,6 +42,7 @@ class MLE(Model):
         self.base = getattr(model_class, "func", model_class)
         self.start, self.name = start, f"Maximum likelihood ({self.base.__name__})"
         self.ancestors = {each.__name__ for each in self.base.__mro__}
+        self.second_equation = "exog_precision" if "BetaModel" in self.ancestors else "exog_infl"
         self.ordered = "OrderedModel" in self.ancestors
         self.by_class = self.ordered or "MNLogit" in self.ancestors
         self.gives_chances = self.by_class or "BinaryModel" in self.ancestors
@@ -112,7 +114,7 @@ class MLE(Model):
         return sample.slopes if self.ordered else slice(None)
 
     def library_model(self, sample: Sample, endog: Any, exog: Any, **options: Any) -> Any:
-        arrays = {"offset": sample.offset, "exog_infl": sample.auxiliary}
+        arrays = {"offset": sample.offset, self.second_equation: sample.auxiliary}
         options |= {name: values for name, values in arrays.items() if values is not None}
         with results.quietly():
             return self.model_class(endog, exog if exog.shape[1] else None, **options)
@@ -212,16 +214,16 @@ class MLEFit(Fit):
         back = self.model.to_original(columns, len(top.params), library_model)
         moves = back @ top.basis.T * (np.nan if len(top.flat) else 1)
         inverse = definite_inverse(self._likelihood.hessian(top.params, top.basis))
-        if train.groups is None:
+        if train.clustering is None:
             covariance = inverse / (len(train) if train.weights is None else train.weights.sum())
         else:
             scores = scale_rows(self._likelihood.scores(top.params, top.basis), train.unit_weights)
-            covariance = results.sandwich(scores @ inverse, train.groups)
+            covariance = results.sandwich(scores @ inverse, train.clustering)
             covariance *= (len(train) - 1) / max(len(train) - len(inverse), 1)
         return back @ top.params, moves @ covariance @ moves.T
 
     def for_users(self, fitted: Any, covariance: Array, design: Design) -> Any:
-        fitted = results.with_covariance(fitted, covariance, design.groups)
+        fitted = results.with_covariance(fitted, covariance, design.clustering)
         return results.with_formula(fitted, design, self.model.own_columns(design.sample))
 
     def notes(self) -> list[str]:

@@ -1,6 +1,6 @@
 """The fit of a likelihood that has no maximum, because some rows can be predicted perfectly."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,7 +10,7 @@ from cvecon.design.design import Design
 from cvecon.design.sample import Sample
 from cvecon.metrics.prediction import Prediction
 from cvecon.models.derivatives import Derivatives
-from cvecon.models.protocols import Caveat, Fit
+from cvecon.models.protocols import Caveat, Fit, LeftOut
 from cvecon.numerics.separation import Separation
 lazy from cvecon.models.adapters import results
 
@@ -34,35 +34,47 @@ class SeparatedFit(Fit):
         finite = self.finite.predict(sample, rows)
         limit = finite if self.limit is None else self.limit.predict(sample, rows)
         diverges = _unknown(limit.point) | (self.limit is None)
-
-        def mixed(usual: Array, penalised: Array) -> Array:
-            return np.where(diverges, penalised.T, usual.T).T
-
-        return Prediction(
-            mixed(limit.point, finite.point),
-            lambda: mixed(limit.log_density(), finite.log_density()),
-            fallbacks={DIVERGED: diverges & ~_unknown(finite.point)},
-        )
+        found = _either(diverges, finite, limit)
+        return replace(found, fallbacks={DIVERGED: diverges & ~_unknown(finite.point)})
 
     def derivatives(self, of_density: bool) -> Derivatives | None:
         """Where the limit is finite, the penalised fit is within O(1 / n) of it."""
         return self.finite.derivatives(of_density)
 
+    def left_out(self) -> LeftOut | None:
+        finite = self.finite.left_out()
+        if finite is None or self.limit is None or self.separation is None:
+            return finite
+        limit = self.limit.left_out().prediction
+        diverges = self.separation.rows | _unknown(limit.point)
+        return LeftOut(_either(diverges, finite.prediction, limit), finite.growth)
+
     def undetermined_columns(self) -> Array | None:
         return self.finite.undetermined_columns()
 
     def result(self, design: Design) -> Any:
-        return results.with_note(self.model.result_at_limit(design, self), self.notes()[0])
+        return results.with_note(self.model.result_at_limit(design, self), self._note())
 
     def notes(self) -> list[str]:
+        return [self._note(), *self.finite.notes()]
+
+    def _note(self) -> str:
         if self.separation is None:
-            return [Caveat("The likelihood has no maximum (separation), so full_fit is penalised.")]
-        return [
-            Caveat(
-                f"The regressors predict {self.separation.rows.sum():,} rows perfectly "
-                "(separation), so some coefficients of the full fit are infinite."
-            )
-        ]
+            return Caveat("The likelihood has no maximum (separation), so full_fit is penalised.")
+        return Caveat(
+            f"The regressors predict {self.separation.rows.sum():,} rows perfectly "
+            "(separation), so some coefficients of the full fit are infinite."
+        )
+
+
+def _either(diverges: Array, penalised: Any, usual: Any) -> Prediction:
+    def mixed(first: Array, second: Array) -> Array:
+        return np.where(diverges, first.T, second.T).T
+
+    return Prediction(
+        mixed(penalised.point, usual.point),
+        lambda: mixed(penalised.log_density(), usual.log_density()),
+    )
 
 
 def _unknown(point: Array) -> Array:

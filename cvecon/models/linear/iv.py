@@ -92,6 +92,7 @@ def _gmm_weights(Z: Array, residual: Array) -> Array:
 
 class IV(Model):
     invariant = True
+    absorbs = True
 
     def __init__(self, method: str) -> None:
         self.method, self.name = method, f"IV ({method.upper()})"
@@ -126,7 +127,9 @@ class IV(Model):
 
         endogenous = beyond_exogenous(train.exog[:, list(train.endogenous)])
         Z = beyond_exogenous(train.instruments.toarray())
-        params = _library(self.method, train.y, [W, endogenous, Z], weights).fit().params.to_numpy()
+        params = (
+            library_model(self.method, train.y, [W, endogenous, Z], weights).fit().params.to_numpy()
+        )
         fitted = np.column_stack([W, endogenous]) @ params
         coef = checked.span.whitening @ project(whitened(train, checked.span), train, fitted)
         return replace(checked, coef=coef)
@@ -191,10 +194,10 @@ class IVFit(LinearFit):
         kept = X.columns.intersection(W.columns)
         weights = None if design.weights is None else pd.Series(design.weights, exog.index)
         blocks = [X[kept], X.drop(columns=kept), Z.drop(columns=kept)]
-        model = _library(self.method, data.endog, blocks, weights)
-        if design.groups is None:
+        model = library_model(self.method, data.endog, blocks, weights)
+        if design.clustering is None:
             return model.fit()
-        return model.fit(cov_type="clustered", clusters=design.groups)
+        return model.fit(cov_type="clustered", clusters=design.clustering)
 
     def notes(self) -> list[str]:
         # Cragg and Donald's statistic, from the smallest canonical correlation of X and Z.
@@ -218,7 +221,7 @@ class IVFit(LinearFit):
         return bool(leverage.max() > (1 - EXACT) * len(self.train))
 
 
-def _library(method: str, y: Any, blocks: list[Any], weights: Any) -> Any:
+def library_model(method: str, y: Any, blocks: list[Any], weights: Any) -> Any:
     """linearmodels' model, from the exogenous, endogenous and instrument columns."""
     present = (block if block.shape[1] else None for block in blocks)
     return getattr(iv, METHODS[method])(y, *present, weights=weights)

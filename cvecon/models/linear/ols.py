@@ -30,6 +30,7 @@ lazy from cvecon.models.adapters import influence, results
 class OLS(Model):
     name = "OLS"
     invariant = True
+    absorbs = True
 
     def fit(self, train: Sample, start: Any = None) -> OLSFit:
         span = span_of(train)

@@ -72,8 +72,8 @@ class QuantileFit(LinearFit):
         vars(fitted._results).update(bandwidth=bandwidth, sparsity=sparsity)
         back = self.span.shortest(self.span.expand(found.bread))
         covariance = results.sandwich(
-            scale_rows(found.X.dot(back.T), found.residual), design.groups
+            scale_rows(found.X.dot(back.T), found.residual), design.clustering
         )
         return results.with_formula(
-            results.with_covariance(fitted, covariance, design.groups), design
+            results.with_covariance(fitted, covariance, design.clustering), design
         )

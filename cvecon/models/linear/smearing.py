@@ -1,6 +1,7 @@
 """A model of log y, retransformed to y by Duan's (1983) smearing factor."""
 
 import ast
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,18 +12,28 @@ from scipy.linalg import block_diag
 from cvecon.arrays import ALL, Array, Rows
 from cvecon.design.design import Design
 from cvecon.design.sample import Sample
+from cvecon.errors import check_choice
+from cvecon.metrics.losses import Loss
 from cvecon.metrics.prediction import Prediction
 from cvecon.models.derivatives import Derivatives, through
 from cvecon.models.linear.index import fold_indices, pending_folds
 from cvecon.models.linear.ols import OLSFit
-from cvecon.models.protocols import Fit, FoldFits, Model
+from cvecon.models.protocols import Fit, FoldFits, LeftOut, Model
+from cvecon.models.wrapper import Wrapper
 from cvecon.splits.splits import Splits
 
 # For each logarithm: the natural log of its base, and what it adds to its argument first.
 _LOGARITHMS = {"log": (1, 0), "log1p": (1, 1), "log10": (np.log(10), 0), "log2": (np.log(2), 0)}
 
 
-class Smearing(Model):
+def retransformed(model: Model, retransform: str | None, design: Design) -> Model:
+    if retransform is None:
+        return model
+    check_choice("retransform", retransform, ["duan"])
+    return Smearing(model, design.outcomes[0])
+
+
+class Smearing(Wrapper):
     """The design holds the outcome in levels. Only the inner model sees its log."""
 
     def __init__(self, inner: Model, outcome: str) -> None:
@@ -34,10 +45,16 @@ class Smearing(Model):
                 f"retransform='duan' needs an outcome such as np.log(y), but it is {outcome}. If "
                 "the column is already logged, write np.log(np.exp(column))."
             )
-        self.inner, self.outcome, self.variable = inner, outcome, ast.unparse(call.args[0])
+        super().__init__(inner)
+        self.outcome, self.variable = outcome, ast.unparse(call.args[0])
         self.base, self.shift = _LOGARITHMS[function]
         self.name = f"{inner.name} on logs, smeared"
-        self.invariant, self.drops_terms = inner.invariant, inner.drops_terms
+
+    def inside(self, wrapper: Callable[[Model], Model]) -> Model:
+        return Smearing(wrapper(self.inner), self.outcome)
+
+    def losses(self, design: Design) -> Mapping[str, Loss | str]:
+        return {}
 
     def check(self, design: Design) -> Design:
         design, history = self.inner.check(design), design.history
@@ -77,6 +94,13 @@ class SmearedFit(Fit):
         values = np.exp(fold_indices(train.X, coefs, splits, everywhere))
         values *= factors[:, None] if everywhere else factors[splits.fold_of_row]
         return FoldFits(Prediction(values - self.model.shift), pending_folds(coefs))
+
+    def left_out(self) -> LeftOut | None:
+        logs = self.inner.left_out()
+        if logs is None:
+            return None
+        point = self._factor * np.exp(self.model.base * logs.prediction.point) - self.model.shift
+        return LeftOut(Prediction(point), logs.growth)
 
     def derivatives(self, of_density: bool) -> Derivatives | None:
         logs = self.inner.derivatives(False)

@@ -1,5 +1,6 @@
 """What all panel models share: absorbed regressors, and the fit by linearmodels."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -8,9 +9,10 @@ import numpy as np
 import pandas as pd
 lazy from linearmodels import panel
 
-from cvecon.arrays import Array, renumber
+from cvecon.arrays import Array
 from cvecon.design.design import Design
 from cvecon.design.sample import Sample
+from cvecon.metrics.targets import Target
 from cvecon.models.protocols import Model
 from cvecon.numerics.matrix import Matrix
 from cvecon.numerics.span import Span, find_span
@@ -30,10 +32,16 @@ def own_effects(effects: Array | None, sample: Sample) -> Any:
 
 
 class Panel(Model):
+    target = Target()
     invariant = True
     library_name = ""
     library_options: Mapping[str, bool] = {}
     fit_options: Mapping[str, bool] = {}
+
+    def aimed_at(self, target: Target) -> Panel:
+        model = copy.copy(self)
+        model.target = target
+        return model
 
     def variation(self, sample: Sample) -> Array | None:
         """The part of the columns that identifies their coefficients, if it is not all."""
@@ -60,7 +68,7 @@ class Panel(Model):
         periods = design.calendar.periods
         periods = periods.to_timestamp() if isinstance(periods, pd.PeriodIndex) else periods
         index = self._index(sample, [design.entities[design.entity], periods[design.rank]])
-        clusters = pd.Series(renumber(np.asarray(sample.groups)), index)
+        clusters = pd.DataFrame(design.clustering, index)
         return self._library_fit(
             sample, exog, index, design.outcome, cov_type="clustered", clusters=clusters
         )

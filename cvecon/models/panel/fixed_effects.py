@@ -5,10 +5,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.linalg import block_diag
 
-from cvecon.arrays import ALL, Array, Rows, demean, group_means
+from cvecon.arrays import ALL, Array, Rows, demean, group_means, scale_rows
 from cvecon.design.design import Design
 from cvecon.design.sample import Sample
 from cvecon.design.timeline import earlier_rows
@@ -25,6 +26,7 @@ from cvecon.models.protocols import Fit, FoldFits
 from cvecon.numerics.matrix import Matrix
 from cvecon.splits.splits import Splits
 
+FEW_PERIODS = 250  # with more, a dense system for each fold costs more than a fit
 UNSEEN_PERIOD = "Rows in a period unseen in training, given the mean time effect"
 UNLINKED = (
     "Rows whose time effect is not identified, because no training individual links some periods "
@@ -86,6 +88,21 @@ class FixedEffects(Panel):
     def individual_effects(self, sample: Sample, residual: Array) -> Array:
         return group_means(sample.individuals, residual, sample.weights)
 
+    def expanding(self, fit: EffectsFit, columns: Array) -> tuple[OLSFit, Array]:
+        """A fit whose rows up to any period give the slopes then, and each row's level to forecast
+        from. `columns` are the regressors and the outcome, less each individual's mean.
+
+        Each row's deviation from its individual's earlier mean is all that it adds to the within
+        cross-products.
+        """
+        codes, weights = fit.train.individuals, fit.train.unit_weights
+        mass = pd.Series(weights).groupby(codes).cumsum().to_numpy()
+        means = np.cumsum(scale_rows(columns, weights), axis=0) / mass[:, None]
+        deviations = columns - np.roll(means, 1, axis=0)
+        X = without_rounding(np.asfortranarray(deviations[:, :-1]), fit.train.exog)
+        added = weights * (1 - weights / mass)
+        return OLS().fit(Sample(deviations[:, -1], Matrix(X), fit.train.names, added)), means
+
 
 class FirstDifferences(FixedEffects):
     library_name = "FirstDifferenceOLS"
@@ -115,6 +132,9 @@ class FirstDifferences(FixedEffects):
         codes = sample.individuals
         last = np.append(codes[1:] != codes[:-1], True)
         return np.bincount(codes, residual * last)
+
+    def expanding(self, fit: EffectsFit, columns: Array) -> tuple[OLSFit, Array]:
+        return fit.slopes, columns
 
     def _index(self, sample: Sample, levels: list[Any]) -> Any:
         """linearmodels would difference across a period that every individual lacks."""
@@ -156,7 +176,11 @@ class EffectsFit(Fit):
     def folds(self, splits: Splits, everywhere: bool) -> FoldFits | None:
         """Whole individuals are held out, so one sweep of all rows serves every fold."""
         sample, periods, slopes = self.train, self.periods, self.slopes
-        if not splits.complementary or (periods is not None and not slopes.span.rank):
+        if splits.forward_only and not splits.start.any():
+            return self._forecasts(splits)
+        if not splits.complementary:
+            return None
+        if periods is not None and (len(periods.steps) > FEW_PERIODS or not slopes.span.rank):
             return None
         if periods is None:
             coefs, effects = slopes.fold_coefs(splits), None
@@ -176,6 +200,21 @@ class EffectsFit(Fit):
             period = periods.place(sample.step)
             values += effects.take(period, axis=1) if everywhere else effects[folds, period]
         return FoldFits(Prediction(values), pending_folds(coefs))
+
+    def _forecasts(self, splits: Splits) -> FoldFits:
+        """In an expanding window, one pass over the rows serves every origin."""
+        sample, count = self.train, len(self.train)
+        columns = demean(
+            sample.individuals, np.column_stack([sample.exog, sample.y]), sample.weights
+        )
+        growing, anchors = self.model.expanding(self, columns)
+        coefs, keys = growing.fold_coefs(splits), sample.individuals * count
+        # Each row's individual's last training row, found by its place in time order.
+        ends = keys + splits.low[splits.fold_of_row]
+        last = np.searchsorted(keys + np.argsort(splits.order), ends) - 1
+        changes = columns - anchors[last]
+        values = fold_indices(Matrix(changes[:, :-1]), coefs, splits, False)
+        return FoldFits(Prediction(sample.y - changes[:, -1] + values), pending_folds(coefs))
 
     def derivatives(self, of_density: bool) -> Derivatives:
         sample, span, periods = self.train, self.slopes.span, self.periods
@@ -224,10 +263,9 @@ class EffectsFit(Fit):
         """By individual, for forecasts."""
         if not isinstance(self.model.target, Future):
             return None
-        X, level = self._about_centre(self.train)
-        return self.model.individual_effects(
-            self.train, self.train.y - level - X @ self.slopes.coef
-        )
+        known = self.model.target.known(self.train)
+        X, level = self._about_centre(known)
+        return self.model.individual_effects(known, known.y - level - X @ self.slopes.coef)
 
     @cached_property
     def _one_way(self) -> EffectsFit | None:

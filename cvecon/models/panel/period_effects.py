@@ -1,6 +1,7 @@
 """The period effects of a panel, on all rows and on training folds of whole individuals."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from cvecon.arrays import ALL, Array, Rows, group_sums, renumber, scale_rows
 from cvecon.design.sample import Sample
 from cvecon.limits import check_design_size
 from cvecon.models.linear.index import LinearFit
+from cvecon.numerics.effects import Effect, Effects, Projection
 from cvecon.numerics.least_squares import after_steps
 from cvecon.numerics.stack import solve_stack
 from cvecon.splits.splits import Splits
@@ -20,8 +22,28 @@ from cvecon.splits.splits import Splits
 class PeriodEffects:
     steps: Array  # the periods that the training rows have
     effects: Array  # periods by columns, with weighted mean zero
-    inverse: Array  # of the within cross-products of the period dummies, centred likewise
-    blocks: Array  # (periods,): a code for each set of periods that individuals link
+    shares: Array  # (periods,), of the weight
+    projection: Projection  # on the individuals and the periods
+    own: slice  # the periods' places among its coefficients
+
+    @cached_property
+    def inverse(self) -> Array:
+        """Of the within cross-products of the period dummies, centred like the effects."""
+        projection = self.projection
+        check_design_size(len(self.steps), len(self.steps))
+        root = projection.with_first(projection.root)[self.own]
+        inverse = root @ root.T
+        if not self.own.start:
+            inverse[np.diag_indices(len(root))] += projection.inverse.diagonal()
+        inverse -= self.shares @ inverse
+        return inverse - inverse.mean(axis=1, keepdims=True)
+
+    @cached_property
+    def blocks(self) -> Array:
+        """(periods,): a code for each set of periods that individuals link."""
+        links = self.projection.cross
+        graph = sparse.block_array([[None, links], [sparse.coo_array(links.shape[::-1]), None]])
+        return renumber(connected_components(graph, directed=False)[1][self.own])
 
     def place(self, step: Any) -> Array:
         return np.searchsorted(self.steps, step).clip(max=len(self.steps) - 1)
@@ -36,14 +58,15 @@ def period_effects(sample: Sample, codes: Array, within: Array) -> PeriodEffects
     assert sample.step is not None
     occurs = np.bincount(sample.step) > 0
     steps, period = np.flatnonzero(occurs), (np.cumsum(occurs) - 1)[sample.step]
-    check_design_size(len(steps), len(steps))
-    weights = sample.unit_weights
-    mass = np.bincount(period, weights)
-    products = _within_products(codes, period, weights, len(steps))
-    inverse = np.linalg.pinv(products, 1e-10, hermitian=True)
-    inverse -= mass @ inverse / mass.sum()
-    totals = group_sums(period, scale_rows(within, weights), len(steps))
-    return PeriodEffects(steps, inverse @ totals, inverse, connected_components(products != 0)[1])
+    parts = (Effect("entity", codes, int(codes.max()) + 1), Effect("time", period, len(steps)))
+    own = slice(parts[0].levels, None)
+    if parts[0].levels < len(steps):
+        parts, own = parts[::-1], slice(0, len(steps))
+    check_design_size(parts[1].levels, parts[1].levels)
+    projection = Projection(Effects(parts), sample.unit_weights)
+    effects = projection.fit_directly(within)[own]
+    shares = np.bincount(period, sample.unit_weights) / len(sample)
+    return PeriodEffects(steps, effects - shares @ effects, shares, projection, own)
 
 
 def _within_products(codes: Array, period: Array, weights: Array, count: int) -> Array:

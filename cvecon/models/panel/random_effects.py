@@ -85,7 +85,7 @@ class RandomEffects(Panel):
     library_name = "RandomEffects"
 
     def __init__(self, target: Target, small_sample: bool = True) -> None:
-        self.forecasts, self.small_sample = isinstance(target, Future), small_sample
+        self.target, self.small_sample = target, small_sample
         self.fit_options = {"small_sample": small_sample}
 
     def fit(self, train: Sample, start: Any = None) -> RandomFit:
@@ -120,14 +120,15 @@ class RandomFit(LinearFit):
         scores = scale_rows(parts.within[:, :-1], parts.weights * (residual - mean_residual[codes]))
         scores += scale_rows(between, 1 / parts.periods)[codes]
         bread = len(sample) * np.linalg.inv(parts.gram(self.ratio)[:-1, :-1])
-        rows = Matrix(Q - scale_rows(means, 1 - kept)[codes] if self.model.forecasts else Q)
+        rows = Matrix(Q - scale_rows(means, 1 - kept)[codes] if self._effects is not None else Q)
         return Derivatives.from_scores(scores, bread, through(rows))
 
     @cached_property
     def _effects(self) -> Array | None:
         """The best linear predictor shrinks each individual's mean residual."""
-        if not self.model.forecasts:
+        if not isinstance(self.model.target, Future):
             return None
-        signal = np.bincount(self.train.individuals) * self.ratio
-        means = group_means(self.train.individuals, self.residual, self.train.weights)
+        known = self.model.target.known(self.train)
+        signal = np.bincount(known.individuals) * self.ratio
+        means = group_means(known.individuals, known.y - known.X.dot(self.coef), known.weights)
         return means * signal / (1 + signal)

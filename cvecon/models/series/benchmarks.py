@@ -42,6 +42,8 @@ class WalkFit(Fit):
 class Outside(Model):
     """Predictions made elsewhere, which the sample holds as its offset."""
 
+    takes_offset = True
+
     def __init__(self, name: str) -> None:
         self.name = name
 

@@ -1,0 +1,1 @@
+"""Least squares, IV and GLMs with absorbed effects."""

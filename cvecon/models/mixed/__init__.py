@@ -1,0 +1,1 @@
+"""Models of correlated rows: linear mixed models and estimating equations."""
