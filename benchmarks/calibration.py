@@ -17,6 +17,7 @@ from benchmarks.effects import EFFECT_PAIRS, EFFECTS, with_most_folds
 from benchmarks.hard_cases import HARD, RACES
 from benchmarks.nested_cv import nested_interval
 from benchmarks.pairs import NAMED, PAIRS
+from benchmarks.procedures import AUC_PAIRS, EQUAL, PROCEDURES, against_fresh_rows
 from benchmarks.simulation import (
     Study,
     coverage,
@@ -150,6 +151,8 @@ TABLES = {
     "bias": (BIAS, bias),
     "effects": (EFFECTS, with_most_folds),
     "effect-pairs": (EFFECT_PAIRS, rejection),
+    "procedures": (PROCEDURES, against_fresh_rows),
+    "scores": (AUC_PAIRS + EQUAL, named_rejection),
     "panels": (studies.PANELS, coverage),
 }
 

@@ -79,7 +79,7 @@ def study(name, n, draw, function, formula, k="loo", samples=100, reps=600, **op
     return Study(name, n, draw, fit, reps, extra={"k": k, "samples": samples})
 
 
-def pair(name, n, draw, function, first, second, tie, apart, reps=600, **options):
+def pair(name, n, draw, function, first, second, tie, apart, reps=1500, **options):
     def fit(data):
         return function(first, data, **options), function(second, data, **options)
 
@@ -137,7 +137,7 @@ EFFECT_PAIRS = [
         OLS,
         "y ~ x0 + x1 | worker",
         "y ~ x0 + x1",
-        3**-0.5,
+        0.3383**0.5,
         0.7,
     ),
     pair(

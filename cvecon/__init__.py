@@ -8,6 +8,7 @@ from cvecon.api.linear import cv_iv, cv_ols, cv_quantreg, cv_ridge, cv_svr
 from cvecon.api.mixed import cv_mixed
 from cvecon.api.panel import cv_panel
 from cvecon.api.predictions import cv_predictions
+from cvecon.api.procedures import cv_lasso, cv_stepwise
 from cvecon.api.series import cv_ar, cv_naive, cv_var, select_lags
 from cvecon.design.sample import Sample
 from cvecon.errors import FitError
@@ -20,8 +21,10 @@ from cvecon.results.cv import CVResults
 from cvecon.results.diagnostics import TSDiagnostics
 from cvecon.results.fluctuation import Fluctuation
 from cvecon.results.horizons import HorizonComparison, HorizonResults
+from cvecon.results.importance import Importance
 from cvecon.results.pair import PairComparison
 from cvecon.results.score import Score
+from cvecon.results.subgroups import Subgroups
 
 __version__ = "0.2.0"
 
@@ -32,12 +35,14 @@ __all__ = [
     "Fluctuation",
     "HorizonComparison",
     "HorizonResults",
+    "Importance",
     "Linearization",
     "ModelComparison",
     "Options",
     "PairComparison",
     "Sample",
     "Score",
+    "Subgroups",
     "Summary",
     "TSDiagnostics",
     "check_loss",
@@ -49,6 +54,7 @@ __all__ = [
     "cv_gmm",
     "cv_iv",
     "cv_kernel",
+    "cv_lasso",
     "cv_learner",
     "cv_logit",
     "cv_mixed",
@@ -62,6 +68,7 @@ __all__ = [
     "cv_probit",
     "cv_quantreg",
     "cv_ridge",
+    "cv_stepwise",
     "cv_svr",
     "cv_var",
     "select_lags",

@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
 from patsy import PatsyError
 
 
@@ -62,6 +63,15 @@ def check_non_negative(name: str, value: Any) -> float:
     if not 0 <= float(value) < math.inf:
         raise ValueError(f"{name} must be finite and not negative, but it is {value}.")
     return float(value)
+
+
+def check_penalties(given: Any) -> list[float] | None:
+    if given is None:
+        return None
+    penalties = [check_non_negative("penalty", each) for each in np.ravel(given).tolist()]
+    if not penalties:
+        raise ValueError("penalty is empty. Give a number, or a sequence to choose from.")
+    return penalties
 
 
 def check_fraction(name: str, value: Any) -> float:

@@ -24,6 +24,7 @@ FOREIGN = {
         "first_origin=, with scheme='rolling'": "origin start_date",
         "seed=": "random_state rng",
         "loss=": "scoring metric criterion",
+        "penalty=": "alpha lam lambda_",
         "weights=": "sample_weight aweight pweight",
         "repeats=": "reps n_repeats",
     }.items()

@@ -164,4 +164,5 @@ def make_task(
         options["weighted_loss"],
         options["unseen"],
         options["engine"],
+        default_loss=options["loss"] is None,
     )

@@ -11,12 +11,13 @@ from cvecon.api.common import (
     read_design,
     result_of,
 )
-from cvecon.errors import check_fraction
+from cvecon.errors import check_choice, check_fraction
 from cvecon.models.flexible.custom import Custom, Estimator
 from cvecon.models.flexible.gmm import GMM
 from cvecon.models.flexible.kernel import Kernel, bandwidths_by_column
 from cvecon.models.flexible.learner import Learner
 from cvecon.models.flexible.nonlinear import NLS
+from cvecon.models.linear.smearing import retransformed
 from cvecon.options import FIVE, Options
 from cvecon.results.cv import CVResults
 
@@ -139,7 +140,15 @@ def cv_kernel(
 
 @entry_point
 def cv_learner(
-    formula: str, data: Any, k: int | str = FIVE, *, learner: Any, **options: Unpack[Options]
+    formula: str,
+    data: Any,
+    k: int | str = FIVE,
+    *,
+    learner: Any,
+    retransform: str | None = None,
+    exposure: Any = None,
+    missing: str = "drop",
+    **options: Unpack[Options],
 ) -> CVResults:
     """Cross-validate a scikit-learn style regressor, classifier or pipeline.
 
@@ -150,7 +159,15 @@ def cv_learner(
     Parameters
     ----------
     learner : estimator
-        It gets the formula's columns without the intercept. A classifier's default loss is Brier.
+        It gets a DataFrame of the formula's columns, without the intercept. A classifier's default
+        loss is Brier.
+    retransform : "duan", optional
+        Score a model of `np.log(y)` on `y`, as in `cv_ols`.
+    exposure : column, optional
+        For counts. The learner is fitted to the rate, weighted by the exposure, and the default
+        loss is the Poisson deviance.
+    missing : str
+        `"keep"` passes missing regressors on as NaN, for the learner to impute inside each fold.
 
     Examples
     --------
@@ -161,7 +178,12 @@ def cv_learner(
     KNeighborsRegressor()
     """
     call = read_call(k, options)
-    return cross_validate(call, formula, data, Learner(learner, call.options["seed"]))
+    keeps = check_choice("missing", missing, ("drop", "keep")) == "keep"
+    model = Learner(learner, call.options["seed"], exposure is not None)
+    if retransform is not None and (exposure is not None or model.classifies):
+        raise ValueError("retransform is for a regressor of a logged outcome, with no exposure.")
+    design = read_design(call, formula, data, {"exposure": exposure}, keeps_missing=keeps)
+    return result_of(make_task(call, design, retransformed(model, retransform, design)))
 
 
 @entry_point

@@ -2,8 +2,6 @@
 
 from typing import Any, Unpack
 
-import numpy as np
-
 from cvecon.api.common import (
     cross_validate,
     entry_point,
@@ -12,11 +10,17 @@ from cvecon.api.common import (
     read_design,
     result_of,
 )
-from cvecon.errors import check_choice, check_flag, check_fraction, check_non_negative
+from cvecon.errors import (
+    check_choice,
+    check_flag,
+    check_fraction,
+    check_non_negative,
+    check_penalties,
+)
 from cvecon.models.linear.iv import IV, METHODS
 from cvecon.models.linear.ols import OLS
 from cvecon.models.linear.quantile import Quantile
-from cvecon.models.linear.ridge import Ridge
+from cvecon.models.linear.ridge import Ridge, default_penalties
 from cvecon.models.linear.smearing import retransformed
 from cvecon.models.linear.svr import SVR
 from cvecon.options import FIVE, Options
@@ -94,7 +98,7 @@ def cv_ridge(
     data: Any,
     k: int | str = FIVE,
     *,
-    penalty: Any,
+    penalty: Any = None,
     standardize: bool = True,
     **options: Unpack[Options],
 ) -> CVResults:
@@ -104,9 +108,9 @@ def cv_ridge(
 
     Parameters
     ----------
-    penalty : float or sequence of float
-        A sequence is tuned inside each training fold: by leave-one-out, or with `groups` or `time`
-        on ten splits that respect them.
+    penalty : float or sequence of float, optional
+        A sequence, or by default a wide grid, is tuned inside each training fold: by leave-one-out,
+        or with `groups` or `time` on ten splits that respect them.
     standardize : bool
         Penalise the slopes of columns standardised in each training fold.
 
@@ -118,11 +122,12 @@ def cv_ridge(
     0.1
     """
     call = read_call(k, options)
-    penalties = [check_non_negative("penalty", each) for each in np.ravel(penalty).tolist()]
-    if not penalties:
-        raise ValueError("penalty is empty. Give a number, or a sequence to choose from.")
-    ridge = Ridge(penalties, check_flag("standardize", standardize))
-    return cross_validate(call, formula, data, ridge if any(penalties) else OLS())
+    penalties, standardize = check_penalties(penalty), check_flag("standardize", standardize)
+    design = read_design(call, formula, data)
+    penalties = penalties or default_penalties(design.sample, standardize)
+    return result_of(
+        make_task(call, design, Ridge(penalties, standardize) if any(penalties) else OLS())
+    )
 
 
 @entry_point

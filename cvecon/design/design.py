@@ -65,6 +65,7 @@ class Design:
     history: History | None = None  # of the outcome, in a time series
     trending: bool = False  # the outcome is integrated or has a trend
     assumed_known: tuple[str, ...] = ()  # same-period predictors of a forecast
+    shown_columns: tuple[int, ...] | None = None  # of the formula's, if a result has only some
     frame: KeptFrame | None = None  # the caller's data, for columns that are named later
 
     def __len__(self) -> int:
@@ -131,6 +132,13 @@ class Design:
 
     def with_terms(self, terms: tuple[Term, ...]) -> Design:
         return replace(self, regressors=self.regressors.with_terms(terms))
+
+    def with_columns(self, columns: Array) -> Design:
+        """For a library result of some columns. It cannot be fitted in folds."""
+        design, sample = replace(self, shown_columns=tuple(columns.tolist())), self.sample
+        names = tuple(sample.names[column] for column in columns)
+        vars(design)["sample"] = replace(sample, X=sample.X.columns(columns), names=names)
+        return design
 
     def with_absorption(self, absorption: Absorption | None) -> Design:
         return replace(self, regressors=replace(self.regressors, absorption=absorption))

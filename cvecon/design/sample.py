@@ -10,10 +10,11 @@ import numpy as np
 from cvecon.arrays import Array, Rows, take_rows
 from cvecon.design.formula import Term
 from cvecon.design.random_terms import RandomBlock
-from cvecon.numerics.effects import Effects
+from cvecon.numerics.effects import FEWEST_THIN_LEVELS, Effects
 from cvecon.numerics.matrix import Matrix
 
 FEWEST_RANDOM_LEVELS = 10  # fewer are too few to cluster by
+MOST_WAYS = 3  # of clustering, whose cost doubles with each
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,15 +78,17 @@ class Sample:
 
     @cached_property
     def thin_levels(self) -> list[Array]:
-        """The (rows,) codes of each factor whose effects rest on few rows, which are held out
-        one by one. Rows of one level then share their errors."""
+        """The (rows,) codes of the largest factors, if some effects rest on few rows that are held
+        out one by one. Rows of one level then share their errors."""
         if self.groups is not None or self.step is not None:
             return []
-        fixed = () if self.effects is None else self.effects.parts
-        random = (block.effect for block in self.random)
-        return [each.codes for each in fixed if each.thin] + [
-            each.codes for each in random if each.levels >= FEWEST_RANDOM_LEVELS
-        ]
+        if self.effects is not None and any(each.thin for each in self.effects.parts):
+            parts = [each for each in self.effects.parts if each.levels >= FEWEST_THIN_LEVELS]
+        else:
+            parts = [
+                each.effect for each in self.random if each.effect.levels >= FEWEST_RANDOM_LEVELS
+            ]
+        return [each.codes for each in parts[:MOST_WAYS]]
 
     @cached_property
     def unit_weights(self) -> Array:
@@ -96,6 +99,12 @@ class Sample:
     def fit_weights(self) -> Array | None:
         """The same, or None if all are equal, which saves work."""
         return None if self.weights is None else self.unit_weights
+
+    @property
+    def counts(self) -> Array:
+        """Weights that count observations, so that a binomial row has its number of trials."""
+        weights = self.unit_weights
+        return weights if self.trials is None else weights / np.mean(weights / self.trials)
 
     @property
     def individuals(self) -> Array:

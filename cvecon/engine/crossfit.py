@@ -38,7 +38,8 @@ class Pass:
     parts: list[Part]
     fallbacks: dict[str, Array]  # a (rows,) mask for each rule that stood in for the usual one
     merged: bool = False  # `by_fold` is of ten merged folds, which stand in for very many
-    choices: list[dict[str, float]] = field(default_factory=list)  # of each fold, in a procedure
+    choices: dict[int, dict[str, float]] = field(default_factory=dict)  # of a procedure, by fold
+    point_by_fold: Array | None = None  # as `by_fold`
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,23 +67,55 @@ def cross_fit(task: Task, splits: list[Splits], main: Variant | None = None) -> 
     main = main or Variant(task, first_splits=stand_ins[0] or splits[0])
     scored, passes = task.scored(main.sample, splits[0]), []
     for own, stand_in in zip(splits, stand_ins, strict=True):
-        found = _predict(main, own, scored, stand_in is own, task.unseen == "raise")
+        found = predict_pass(main, own, scored, stand_in is own, task.unseen == "raise")
         if stand_in is not None and stand_in is not own:
-            by_fold = _predict(main, stand_in, scored, True, False).by_fold
-            found = replace(found, by_fold=by_fold, merged=True)
+            merged = predict_pass(main, stand_in, scored, True)
+            found = replace(
+                found, by_fold=merged.by_fold, point_by_fold=merged.point_by_fold, merged=True
+            )
         passes.append(found)
-    crossfit = CrossFit(main, scored, passes)
-    if not (crossfit.lead.sample.thin_levels and task.model.uses_effects):
+    return _with_left_out(CrossFit(main, scored, passes))
+
+
+def reading_points(crossfit: CrossFit, task: Task) -> CrossFit:
+    """The same fits, for a task whose loss reads the point predictions."""
+    relatives: dict[Terms, Variant] = {}
+    relatives |= {
+        terms: each.under(task, relatives) for terms, each in crossfit.main.relatives.items()
+    }
+    main = crossfit.main.under(task, relatives)
+
+    def again(part: Part) -> Part:
+        return replace(
+            part,
+            variant=main if part.variant.terms is None else main.with_terms(part.variant.terms),
+        )
+
+    passes = [
+        replace(
+            each,
+            held_out=each.point,
+            by_fold=each.point_by_fold,
+            parts=list(map(again, each.parts)),
+        )
+        for each in crossfit.passes
+    ]
+    return _with_left_out(CrossFit(main, crossfit.scored, passes))
+
+
+def _with_left_out(crossfit: CrossFit) -> CrossFit:
+    lead, first = crossfit.lead, crossfit.passes[0]
+    if not (lead.sample.thin_levels and lead.task.model.uses_effects):
         return crossfit
-    if splits[0].leaves_one_out:
-        return replace(crossfit, left_out=OneStep(crossfit.lead, passes[0].held_out, None))
-    return replace(crossfit, left_out=left_out(crossfit.lead, scored))
+    if first.splits.leaves_one_out:
+        return replace(crossfit, left_out=OneStep(lead, first.held_out, None))
+    return replace(crossfit, left_out=left_out(lead, crossfit.scored))
 
 
 def held_out_only(main: Variant, splits: Splits) -> CrossFit:
     """Each row's own prediction, without what a standard error needs."""
     scored = main.task.scored(main.sample, splits)
-    return CrossFit(main, scored, [_predict(main, splits, scored, False, False)])
+    return CrossFit(main, scored, [predict_pass(main, splits, scored, False)])
 
 
 def _stand_in(task: Task, splits: Splits) -> Splits | None:
@@ -95,12 +128,12 @@ def _stand_in(task: Task, splits: Splits) -> Splits | None:
     return splits if own and plan.scheme != "hblock" else splits.coarse(task.serial, plan.seed)
 
 
-def _predict(
+def predict_pass(
     main: Variant,
     splits: Splits,
     scored: Array,
     everywhere: bool,
-    strict: bool,
+    strict: bool = False,
 ) -> Pass:
     """With `strict`, a row that its training fold does not identify is an error."""
     waiting = by_empty_cells(main.design.regressors, splits, scored)
@@ -124,7 +157,7 @@ def _predict(
                 whole = found
             else:
                 where = (slice(None), rows) if everywhere else rows
-                whole.values[where], whole.point[rows] = found.values[where], found.point[rows]
+                whole.values[where], whole.point[where] = found.values[where], found.point[where]
             for rule, used in found.fallbacks.items():
                 fallbacks.setdefault(rule, np.zeros(len(scored), bool))[rows] = used[rows]
             parts += [Part(variant, rows, None if everywhere else found.coefs)] if len(rows) else []
@@ -146,14 +179,21 @@ def _predict(
         return Pass(
             splits, whole.point, whole.values, None, parts, fallbacks, choices=whole.choices
         )
-    held_out = splits.held_out(whole.values)
-    if np.isnan(whole.values.sum()):  # a row can be unidentified in another row's fold
-        for predicted in whole.values:
+    held_out = _held_out(splits, whole.values)
+    point = held_out if whole.point is whole.values else _held_out(splits, whole.point)
+    return Pass(
+        splits, point, held_out, whole.values, parts, fallbacks, False, whole.choices, whole.point
+    )
+
+
+def _held_out(splits: Splits, by_fold: Array) -> Array:
+    """It also stands in where a row is unidentified in another row's fold."""
+    held_out = splits.held_out(by_fold)
+    if np.isnan(by_fold.sum()):
+        for predicted in by_fold:
             gaps = undetermined(predicted)
             predicted[gaps] = held_out[gaps]
-    return Pass(
-        splits, whole.point, held_out, whole.values, parts, fallbacks, choices=whole.choices
-    )
+    return held_out
 
 
 def _refusal(reduced: Variant, splits: Splits, rows: Array) -> FitError:

@@ -29,6 +29,7 @@ class Task:
     notes: tuple[str, ...] = ()
     season: int | None = None
     only: Array | None = None  # rows that may be scored, when another model cannot score all
+    default_loss: bool = False  # the user named none
 
     @property
     def serial(self) -> bool:

@@ -34,10 +34,10 @@ def fitting(where: str) -> Iterator[None]:
 @dataclass(frozen=True, eq=False)
 class FoldPredictions:
     values: Array  # what the loss reads: (folds, rows) if every row was asked for, else (rows,)
-    point: Array  # (rows,), held out
+    point: Array  # of the same rows; the very same array, if the loss reads the point
     coefs: Array | None  # (folds, columns), if the prediction is X @ coef
     fallbacks: dict[str, Array] = field(default_factory=dict)  # as in Prediction, held out
-    choices: list[dict[str, float]] = field(default_factory=list)  # of each fold, in a procedure
+    choices: dict[int, dict[str, float]] = field(default_factory=dict)  # of a procedure, by fold
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +80,12 @@ class Variant:
         with fitting("of the influence function"):
             return fit.derivatives(self.task.loss.of_density)
 
+    def influence(self, slopes: Array) -> Array | None:
+        """Each row's effect on a mean loss with these slopes, if the fit has an influence term."""
+        if self.derivatives is None:
+            return self.fit.influence(slopes, self.task.loss.of_density)
+        return self.derivatives.influence(slopes)
+
     @property
     def linear(self) -> bool:
         """Whether every fold predicts X @ coef, with the same X."""
@@ -89,6 +95,14 @@ class Variant:
     def coef(self) -> Array:
         assert isinstance(self.fit, LinearFit)
         return self.fit.coef
+
+    def under(self, task: Task, relatives: dict[tuple[Term, ...], Variant]) -> Variant:
+        """For a task that differs only in its loss, and so can keep what has been fitted."""
+        variant = replace(self, task=task, relatives=relatives)
+        vars(variant).update(
+            {n: v for n, v in vars(self).items() if n in ("design", "sample", "fit")}
+        )
+        return variant
 
     def dropped_terms(self) -> list[str]:
         kept = set(self.design.regressors.hierarchy)
@@ -110,9 +124,10 @@ class Variant:
         found, pending = None, np.arange(len(splits))
         if self._shares_work and (fast := self.fit.folds(splits, everywhere)):
             values, point = self.task.loss.read(fast.prediction), fast.prediction.point
-            point = splits.held_out(point) if everywhere else point.copy()
             found, pending = (
-                FoldPredictions(values, point, fast.coefs, choices=fast.choices or []),
+                FoldPredictions(
+                    values, point, fast.coefs, choices=dict(enumerate(fast.choices or []))
+                ),
                 fast.pending,
             )
         if not everywhere and len(pending):
@@ -121,13 +136,11 @@ class Variant:
         outputs = self.task.workers.map(predict, pending.tolist(), "Folds")
         for fold, own in zip(pending.tolist(), outputs, strict=True):
             found, tested = found or self._empty(splits, everywhere, own), splits.test(fold)
-            found.values[fold if everywhere else tested], found.point[tested] = (
-                own.values,
-                own.point,
-            )
+            where = fold if everywhere else tested
+            found.values[where], found.point[where] = own.values, own.point
             if found.coefs is not None and own.coefs is not None:
                 found.coefs[fold] = own.coefs
-            found.choices.extend(own.choices)
+            found.choices.update(own.choices)
             for rule, used in own.fallbacks.items():
                 found.fallbacks.setdefault(rule, np.zeros(len(self.design), bool))[tested] = used
         assert found is not None
@@ -165,16 +178,19 @@ class Variant:
         own = tested if everywhere else ALL
         return FoldPredictions(
             values,
-            prediction.point[own],
+            prediction.point,
             fit.coef if isinstance(fit, LinearFit) and sample is self.sample else None,
             {rule: used[own] for rule, used in prediction.fallbacks.items()},
-            [choices] if (choices := fit.choices()) else [],
+            {fold: choices} if (choices := fit.choices()) else {},
         )
 
     def _empty(self, splits: Splits, everywhere: bool, like: FoldPredictions) -> FoldPredictions:
         rows = (len(splits), len(self.design)) if everywhere else (len(self.design),)
+        values = np.full((*rows, *like.values.shape[1:]), np.nan)
         return FoldPredictions(
-            np.full((*rows, *like.values.shape[1:]), np.nan),
-            np.full((len(self.design), *like.point.shape[1:]), np.nan),
+            values,
+            values
+            if like.point is like.values
+            else np.full((*rows, *like.point.shape[1:]), np.nan),
             None if like.coefs is None else np.full((len(splits), *like.coefs.shape), np.nan),
         )

@@ -25,10 +25,9 @@ def evaluate(crossfit: CrossFit, scorer: Scorer, dependence: Dependence) -> Eval
         if each.by_fold is not None
     ]
     loss = _average(losses)
-    parts, influence, correction, left_out = passes[0].parts, np.zeros(len(loss)), None, None
-    if at_minimum(scorer, parts) or all(part.variant.derivatives for part in parts):
-        whole = passes if crossfit.reduced else passes[:1]  # otherwise all repeats agree
-        influence = _average([_influence(scorer, each.parts) for each in whole])
+    parts, correction, left_out = passes[0].parts, None, None
+    whole = passes if crossfit.reduced else passes[:1]  # otherwise all repeats agree
+    influence = _average([_influence(scorer, each.parts) for each in whole])
     if crossfit.left_out is not None:
         # These losses depend on no folds, and clustering by the levels holds their covariances.
         left_out, variance = scorer.losses(crossfit.left_out.values), 0.0
@@ -102,10 +101,11 @@ def _no_losses(count: int, folds: slice) -> Array:
 
 def _influence(scorer: Scorer, parts: list[Part]) -> Array:
     influence = np.zeros(len(scorer.share))
-    if not at_minimum(scorer, parts):
+    lead = parts[0].variant
+    if not at_minimum(scorer, parts) and (lead.derivatives or lead.task.model.combines):
         for part, slopes in slopes_by_part(scorer, parts):
-            if part.variant.derivatives is not None:
-                influence += part.variant.derivatives.influence(slopes)
+            own = part.variant.influence(slopes)
+            influence += 0 if own is None else own
     return influence
 
 

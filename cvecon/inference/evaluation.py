@@ -146,12 +146,18 @@ class Evaluation:
             self.share,
             correction,
             self.dependence,
-            [a.minus(b) for a, b in zip(self.folds, other.folds, strict=True)],
+            [a.minus(b) for a, b in zip(self.folds, other.folds, strict=False)],
             None,
             in_sample,
             self.by_repeat - other.by_repeat,
             None if plain else self.full_size_loss - other.full_size_loss,
         )
+
+    def among(self, rows: Array) -> Evaluation:
+        """The mean loss on a mask of the scored rows, without the terms for the estimation."""
+        share, zero = self.share.copy(), np.zeros(len(self.share))
+        share[self.share > 0] *= rows
+        return replace(self, share=share / share.sum(), estimation=zero, known_second_order=0.0)
 
     def moved(self, places: Array, dependence: Dependence) -> Evaluation:
         """The same rolling evaluation, with each row at its place among those of `dependence`."""

@@ -104,14 +104,14 @@ def _with_common_shocks(
     return centre - part + logarithmic(part, std_error, df, alpha)[1]
 
 
-def r_squared(evaluation: Evaluation, benchmark: Array, alpha: float) -> tuple[float, float, float]:
-    """One minus the error's ratio to the mean of a benchmark's losses, with its interval."""
+def r_squared(evaluation: Evaluation, benchmark: Array, alpha: float) -> tuple[float, ...]:
+    """One minus the error's ratio to the mean of a benchmark's losses, its SE and its limits."""
     level = float(evaluation.share @ benchmark)
     error = evaluation.adjusted if evaluation.adjusted > 0 else evaluation.error
     if error == 0:
-        return 1.0, 1.0, 1.0
+        return 1.0, 0.0, 1.0, 1.0
     column = evaluation.column - evaluation.centred(benchmark) * (error / level)
     variance = evaluation.dependence.variance(column) + evaluation.second_order_variance
     low, high = logarithmic(error, np.sqrt(variance), evaluation.dependence.df(column), alpha)
     shown = evaluation.error if evaluation.left_out is None else error
-    return 1 - shown / level, 1 - high / level, 1 - low / level
+    return 1 - shown / level, float(np.sqrt(variance)) / level, 1 - high / level, 1 - low / level

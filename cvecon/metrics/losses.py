@@ -309,3 +309,8 @@ class Custom(Loss):
             return slopes
         # A step function: only its smoothed slope says how the expected loss moves.
         return difference(np.full(len(values), _smoothing_width(values)))
+
+
+def hit(observed: Array, predicted: Array) -> Array:
+    """Whether an outcome is below its forecast."""
+    return observed < predicted

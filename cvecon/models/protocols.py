@@ -45,6 +45,10 @@ class Fit(ABC):
         """For the point prediction or the log density. None if there is no influence term."""
         return None
 
+    def influence(self, slopes: Array, of_density: bool) -> Array | None:
+        """As `Derivatives.influence`, for a fit that has no derivatives of its own."""
+        return None
+
     def minimises(self, loss: Loss) -> bool:
         """Whether this mean loss has a zero gradient on the training rows."""
         return False
@@ -84,6 +88,7 @@ class Model(ABC):
     absorbs = False  # whether it can absorb a factor with many levels
     uses_effects = True  # whether predictions use the effects of their levels, if it has any
     takes_offset = False  # whether it reads `Sample.offset` itself
+    combines = False  # whether its influence is that of other models
     adaptive = False  # whether it makes choices on its rows that its derivatives do not show
 
     @abstractmethod

@@ -66,4 +66,8 @@ def lines_of(cell: Cell, digits: int | None, stars: bool) -> tuple[str, str]:
         return "<0.001" if cell.value < 0.0005 else f"{cell.value:.3f}", ""
     if isinstance(cell, tuple):
         return f"[{number(cell[0], digits)}, {number(cell[1], digits)}]", ""
-    return number(cell, digits), ""
+    return f"{cell:,}" if isinstance(cell, int) else number(cell, digits), ""
+
+
+def interval_head(alpha: float) -> str:
+    return f"{100 * (1 - alpha):g}% interval"

@@ -1,6 +1,6 @@
 """Figures. matplotlib is the `plot` extra, so it is imported only here, on first use."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -49,6 +49,14 @@ def intervals(
     axes.set_yticks(places, [literal(name) for name in names])
     axes.set(ylim=(len(names) - 0.5, -0.5), xlabel=literal(label))
     axes.locator_params(axis="x", nbins=5)
+
+
+def interval_figure(estimates: Mapping[Any, tuple[float, Any]], label: str, zero: bool) -> Any:
+    """From each name's estimate and interval."""
+    figure, axes = panels([["intervals"]], 7, 1.2 + 0.35 * len(estimates))
+    values, bounds = zip(*estimates.values(), strict=True)
+    intervals(axes["intervals"], list(estimates), values, bounds, label, zero)
+    return figure
 
 
 def observed_against_predicted(axes: Any, observed: Array, predicted: Array, outcome: str) -> None:

@@ -177,6 +177,13 @@ class Summary:
         return lines + [gap.join(pair).rstrip() for pair in zip_longest(left, right, fillvalue="")]
 
 
+class Displayed:
+    """A result that a notebook shows as its summary."""
+
+    def _repr_html_(self) -> str:
+        return self.summary().as_html()  # type: ignore[attr-defined]
+
+
 def _latex_number(text: str) -> str:
     if not text:
         return text

@@ -1,6 +1,6 @@
 """The comparison of several models."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import combinations
@@ -10,22 +10,24 @@ import numpy as np
 import pandas as pd
 
 from cvecon.arrays import Array
-from cvecon.errors import check_choice, check_fraction, suggestion
+from cvecon.errors import check_choice, check_fraction, check_non_negative, suggestion
 from cvecon.inference.confidence_set import subsampling_pvalues
 from cvecon.inference.pair_tests import adjust_pvalues
 from cvecon.report import plots
 from cvecon.report.cells import Cell, Estimate, PValue, Table
-from cvecon.report.summary import Summary
+from cvecon.report.summary import Displayed, Summary
 from cvecon.results import describe
 from cvecon.results.cv import CVResults
 from cvecon.results.pair import METHODS, PairComparison, check_settings, compare_pair, subsample
 from cvecon.studies.align import align
+from cvecon.studies.combination import combine
+from cvecon.studies.weighting import Rule
 
 SET_ALPHA = 0.1
 NOTABLE_OPTIMISM = 0.05  # standard errors
 
 
-class ModelComparison:
+class ModelComparison(Displayed):
     """Several models, ranked on common rows and folds.
 
     Attributes
@@ -113,6 +115,43 @@ class ModelComparison:
                 else self._in_rank_order(self._contest.set_pvalues(refined=True))
             )
         return [name for name, pvalue in zip(self._ranked, pvalues, strict=True) if pvalue >= alpha]
+
+    def select(self) -> CVResults:
+        """The honest error of picking the best of these models, which `best` alone understates.
+
+        Each fold picks by a cross-validation of its own training rows. Under rolling origin, each
+        origin picks by the forecasts that it can already score. `selection` shows the picks.
+        """
+        return self._combined(Rule("Selection", selects=True))
+
+    def average(self, weights: str | Mapping[Any, float] | Sequence[float] = "equal") -> CVResults:
+        """The error of the models' combined prediction.
+
+        `weights` is `"equal"`, a weight for each model, or `"stacking"`, which learns weights that
+        are not negative and sum to one inside each fold.
+        """
+        if isinstance(weights, str):
+            if check_choice("weights", weights, ("equal", "stacking")) == "stacking":
+                return self._combined(Rule("Stacking"))
+            weights = [1.0] * len(self.results)
+        given = (
+            dict(weights)
+            if isinstance(weights, Mapping)
+            else dict(zip(self.results, weights, strict=False))
+        )
+        fixed = np.array(
+            [check_non_negative("A weight", given.get(name, 0)) for name in self.results]
+        )
+        complete = isinstance(weights, Mapping) or len(weights) == len(fixed)
+        if not (complete and given.keys() <= self.results.keys() and fixed.any()):
+            raise ValueError(
+                f"weights must be for the models {list(self.results)}, and not all zero."
+            )
+        return self._combined(Rule("Average", fixed=fixed / fixed.sum()))
+
+    def _combined(self, rule: Rule) -> CVResults:
+        runs = {str(name): each._run for name, each in self.results.items()}
+        return CVResults(combine(runs, self._contest.lead, rule))
 
     def to_frame(self) -> pd.DataFrame:
         """The same as `table`."""

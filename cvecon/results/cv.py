@@ -10,19 +10,24 @@ from cvecon.arrays import Array
 from cvecon.engine.task import Task
 from cvecon.errors import check_choice, check_fraction, check_integer
 from cvecon.inference import intervals
+from cvecon.inference.equality import equal_means
 from cvecon.inference.evaluation import li_covariance, li_std_error, wald_std_error
 from cvecon.metrics.losses import Custom, Equations
 from cvecon.metrics.names import find_loss
 from cvecon.report import plots
 from cvecon.report.cells import Cell, Table
-from cvecon.report.summary import Summary
-from cvecon.results import describe
+from cvecon.report.summary import Displayed, Summary
+from cvecon.results import describe, figures
 from cvecon.results.diagnostics import TSDiagnostics, diagnose
+from cvecon.results.importance import Importance
 from cvecon.results.pair import PairComparison, compare_pair
 from cvecon.results.score import Score, score
+from cvecon.results.selection import selection_notes, selection_of
+from cvecon.results.subgroups import Subgroups
 from cvecon.studies.align import align
 from cvecon.studies.benchmark import r_squared
 from cvecon.studies.run import Run
+from cvecon.studies.subgroups import find_levels, on_level
 
 METHODS = {
     "refined": "The refined SE allows for estimation error and the overlap of training folds.",
@@ -31,7 +36,7 @@ METHODS = {
 }
 
 
-class CVResults:
+class CVResults(Displayed):
     """A cross-validation error, with its standard error, interval and tests.
 
     The estimand is the expected out-of-sample loss of the estimator trained on a sample of this
@@ -133,12 +138,50 @@ class CVResults:
         return CVResults(self._run.scored_by(task.loss.scoring(found)), self._given_fit)
 
     def score(self, name: str, *, period: int | None = None) -> Score:
-        """`"rmse"`, `"mase"` or `"hit_rate"`, which is the share of outcomes below the prediction.
+        """`"auc"`, `"r2"`, `"rmse"`, `"mase"`, `"calibration_slope"` or `"hit_rate"`, as a `Score`.
+
+        The AUC counts only pairs of rows that the same fit predicts. The calibration slope is one
+        if the predictions vary as much as they should. The hit rate is the share of outcomes below
+        the prediction.
 
         MASE divides by the mean absolute change over `period` periods, up to the first origin. The
         default is one season, or one period if the dates show no seasons.
         """
         return score(self, name, period and check_integer("period", period, 1))
+
+    def by(self, column: Any) -> Subgroups:
+        """The error inside each level of a column, and a test that those errors are equal.
+
+        `column` is a name in the data, or has one value for each of its rows.
+        """
+        run, levels = self._run, find_levels(self._run, column)
+        results = {
+            level: CVResults(on_level(run, rows), self._given_fit)
+            for level, rows in levels.rows.items()
+        }
+        parts = [each._run.evaluation for each in results.values()]
+        test = equal_means(parts, run.evaluation.dependence, in_logs=self._loss_range != "signed")
+        facts = [("Formula", run.task.design.formula), ("Model", run.task.model.name)]
+        return Subgroups(
+            results,
+            levels,
+            test,
+            facts + describe.shared_facts(run),
+            describe.caveats_of({"": run}),
+        )
+
+    def importance(self) -> Importance:
+        """What each term adds out of sample. It runs the model again without each one."""
+        return Importance(self._run)
+
+    @property
+    def selection(self) -> pd.DataFrame | None:
+        """What a procedure chose, or None for a model that chooses nothing.
+
+        The rows are terms, candidate models or the penalty. There is a column for each fold, with 1
+        for what it kept. `mean` is how often that was, and `all rows` is the full sample's choice.
+        """
+        return selection_of(self._run)
 
     def to_frame(self, alpha: float = 0.05, method: str = "refined") -> pd.DataFrame:
         """One tidy row, to store or to concatenate."""
@@ -188,7 +231,10 @@ class CVResults:
         facts.insert(5, ("Rows Dropped", f"{describe.dropped_rows(run):,}"))
         header = ["", "estimate", "adjusted", "std err", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
         hits, about_hits = describe.hit_facts(run)
-        facts, notes = facts + hits, notes + about_hits + describe.model_notes(run)
+        facts, notes = (
+            facts + hits,
+            notes + about_hits + selection_notes(run) + describe.model_notes(run),
+        )
         return Summary("Cross-Validation Results", facts, Table(header, rows), notes, digits)
 
     def compare(
@@ -232,8 +278,16 @@ class CVResults:
         """Test the out-of-fold residuals for serial correlation up to `lags`, and size the bias."""
         return diagnose(self._run, lags)
 
-    def plot(self, alpha: float = 0.05) -> Any:
-        """Observed against predicted, beside the intervals, as a matplotlib figure."""
+    def plot(self, kind: str | float = "fit", alpha: float = 0.05) -> Any:
+        """A matplotlib figure of the `"fit"`, the `"calibration"` or the `"roc"` curve.
+
+        A number in place of `kind` is `alpha`.
+        """
+        kind, alpha = (kind, alpha) if isinstance(kind, str) else ("fit", kind)
+        if check_choice("kind", kind, ("fit", "calibration", "roc")) == "roc":
+            return figures.roc(self.score("auc"), alpha)
+        if kind == "calibration":
+            return figures.calibration(self._run, alpha)
         figure, axes = plots.panels([["rows", "intervals"]], 9, 3.6)
         task, points = self._run.task, self.pointwise
         label = f"{task.loss.name} loss"

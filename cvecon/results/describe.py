@@ -10,7 +10,7 @@ from cvecon.errors import listing
 from cvecon.inference.forecast_tests import coverage_pvalues
 from cvecon.inference.intervals import is_heavy_tailed
 from cvecon.inference.variance import TwoWay
-from cvecon.metrics.losses import Check, Equations
+from cvecon.metrics.losses import Check, Equations, hit
 from cvecon.models.protocols import Caveat
 from cvecon.report.cells import PValue, lines_of
 from cvecon.studies.run import Run
@@ -60,7 +60,7 @@ def hit_facts(run: Run) -> tuple[list[tuple[str, str]], list[str]]:
     loss, horizon = run.task.loss, run.task.plan.horizon
     if not (isinstance(loss, Check) and run.task.serial):
         return [], []
-    hits = (run.observed < run.predicted)[run.scored]
+    hits = hit(run.observed, run.predicted)[run.scored]
     pvalues = (
         lines_of(PValue(each), None, False)[0] for each in coverage_pvalues(hits[::horizon], loss.q)
     )

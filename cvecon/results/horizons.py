@@ -1,6 +1,6 @@
 """Results at several horizons, and the table of models by horizons."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,26 +12,10 @@ from cvecon.report.summary import Summary
 from cvecon.results import describe
 from cvecon.results.comparison import SET_ALPHA, ModelComparison
 from cvecon.results.cv import CVResults
+from cvecon.results.keyed import Keyed
 from cvecon.studies.run import Run
 
 IN_SET = "\N{DAGGER}"
-
-
-class ByHorizon[Result](Mapping[int, Result]):
-    def __init__(self, results: Mapping[int, Result]) -> None:
-        self._results: dict[int, Result] = dict(results)
-
-    def __getitem__(self, horizon: int) -> Result:
-        return self._results[horizon]
-
-    def __iter__(self) -> Iterator[int]:
-        return iter(self._results)
-
-    def __len__(self) -> int:
-        return len(self._results)
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}(horizons={list(self)})"
 
 
 def _facts(runs: list[Run]) -> list[tuple[str, str]]:
@@ -47,7 +31,7 @@ def _facts(runs: list[Run]) -> list[tuple[str, str]]:
     return facts
 
 
-class HorizonResults(ByHorizon[CVResults]):
+class HorizonResults(Keyed[int, CVResults]):
     """A mapping from each horizon to its `CVResults`."""
 
     @property
@@ -106,7 +90,7 @@ class HorizonResults(ByHorizon[CVResults]):
         return figure
 
 
-class HorizonComparison(ByHorizon[ModelComparison]):
+class HorizonComparison(Keyed[int, ModelComparison]):
     """A mapping from each horizon to its `ModelComparison`, with one table for all."""
 
     @property
@@ -123,6 +107,14 @@ class HorizonComparison(ByHorizon[ModelComparison]):
     def to_frame(self) -> pd.DataFrame:
         """The same as `table`."""
         return self.table
+
+    def select(self) -> HorizonResults:
+        """`ModelComparison.select` at each horizon."""
+        return HorizonResults({horizon: each.select() for horizon, each in self.items()})
+
+    def average(self, weights: Any = "equal") -> HorizonResults:
+        """`ModelComparison.average` at each horizon."""
+        return HorizonResults({horizon: each.average(weights) for horizon, each in self.items()})
 
     def confidence_set(self, alpha: float = SET_ALPHA) -> dict[int, list[Any]]:
         """Each horizon's model confidence set."""

@@ -1,25 +1,30 @@
 """The comparison of two models."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cvecon.errors import check_choice, check_fraction, suggestion
-from cvecon.inference.evaluation import li_std_error
+from cvecon.inference.equality import equal_means
+from cvecon.inference.evaluation import Evaluation, li_std_error
 from cvecon.inference.pair_tests import ALTERNATIVES, PairTest, StudentTest
 from cvecon.inference.subsampling import Subsamples
 from cvecon.parallel import Workers
 from cvecon.report import plots
 from cvecon.report.cells import PValue, Table
-from cvecon.report.summary import Summary
+from cvecon.report.summary import Displayed, Summary
 from cvecon.results.describe import caveats_of, shared_facts
 from cvecon.results.fluctuation import Fluctuation, fluctuation
+from cvecon.results.subgroups import Subgroups
+from cvecon.studies.align import align
 from cvecon.studies.contest import Contest
 from cvecon.studies.forecasts import NULLS, Forecasts
 from cvecon.studies.run import STABLE, Run
+from cvecon.studies.subgroups import find_levels, on_level
 from cvecon.studies.subsamples import draw_subsamples
 
 METHODS = {
@@ -43,6 +48,9 @@ class Context:
     first: Run
     second: Run
     notes: list[str]
+    difference: Callable[[], Evaluation]
+    again: Callable[[Run, Run], PairComparison]  # the same test of two other runs
+    statistic: str | None = None  # what is compared, if it is not the loss
 
     @property
     def shuffled(self) -> bool:
@@ -50,9 +58,7 @@ class Context:
         return plan.scheme == "kfold" and plan.k != "loo"
 
     def fold_noise(self) -> float:
-        return (
-            self.first.evaluation.minus(self.second.evaluation).fold_noise if self.shuffled else 0.0
-        )
+        return self.difference().fold_noise if self.shuffled else 0.0
 
     def facts(self) -> list[tuple[str, str]]:
         runs = {"First": self.first, "Second": self.second}
@@ -60,13 +66,13 @@ class Context:
             (place, f"{run.task.model.name}, {run.task.design.formula}")
             for place, run in runs.items()
         ]
-        return models + shared_facts(
-            self.second if self.first.task.plan.fits_nothing else self.first
-        )
+        facts = shared_facts(self.second if self.first.task.plan.fits_nothing else self.first)
+        shown = {"Loss": ("Score", self.statistic)} if self.statistic else {}
+        return models + [shown.get(fact[0], fact) for fact in facts]
 
 
 @dataclass(frozen=True, repr=False)
-class PairComparison:
+class PairComparison(Displayed):
     """A test of equal expected out-of-sample loss.
 
     Attributes
@@ -157,13 +163,29 @@ class PairComparison:
             facts.append(("Statistic", f"{self.statistic:.3f}"))
         facts += [] if self.rate is None else [("Rate", f"n^{self.rate:.3f}")]
         notes = [
-            "The difference is the first model's error less the second's, so a negative one "
-            "favours the first.",
+            self._sign_note(),
             self._test_note(),
             *caveats_of({"First model": self._context.first, "Second model": self._context.second}),
             *self._context.notes,
         ]
         return Summary("Cross-Validation Comparison", facts, Table(header, [row]), notes, digits)  # type: ignore[list-item]
+
+    def by(self, column: Any) -> Subgroups:
+        """The comparison inside each level of a column, and a test that the differences are equal.
+
+        `column` is a name in the data, or has one value for each of its rows.
+        """
+        context, whole = self._context, self._context.difference()
+        levels = find_levels(context.first, column)
+        pairs = {
+            level: context.again(on_level(context.first, rows), on_level(context.second, rows))
+            for level, rows in levels.rows.items()
+        }
+        parts = [each._context.difference() for each in pairs.values()]
+        if context.first.splits[0].forward_only:  # each level has its own arrangement of the rows
+            parts = [whole.among(rows) for rows in levels.rows.values()]
+        test = equal_means(parts, whole.dependence, in_logs=False)
+        return Subgroups(pairs, levels, test, context.facts(), [self._sign_note(), *context.notes])
 
     def fluctuation(self, window: float = 0.3, hac_lags: int | None = None) -> Fluctuation:
         """Giacomini and Rossi's test that neither forecast was better in any stretch of time.
@@ -192,6 +214,14 @@ class PairComparison:
             axes["difference"], ["First less second"], [centre], [self.conf_int(alpha)], label, True
         )
         return figure
+
+    def _sign_note(self) -> str:
+        if statistic := self._context.statistic:
+            return f"The difference is the first model's {statistic} less the second's."
+        return (
+            "The difference is the first model's error less the second's, so a negative one "
+            "favours the first."
+        )
 
     def _test_note(self) -> str:
         if self.method in NULLS:
@@ -257,7 +287,7 @@ def compare_pair(
     check_settings(method, settings)
     first, second = (contest.runs[place] for place in places)
     one, other = (contest.evaluations[place] for place in places)
-    same, rate, notes = one.equals(other), None, contest.notes
+    same, rate, notes, asked = one.equals(other), None, contest.notes, method
     difference = 0.0 if same else one.error - other.error
     if method == "auto":
         method = "fold-free" if contest.is_fold_free(*places) else "refined"
@@ -281,6 +311,36 @@ def compare_pair(
         rate = test.rate
     else:
         test = contest.refined(*places) if contest.is_fold_free(*places) else contest.test(*places)
-    context, nobs = Context(first, second, notes), int(first.scored.sum())
+    again = partial(_again, method=asked, alternative=alternative, **settings)
+    context = Context(first, second, notes, partial(contest.difference, *places), again)
+    nobs = int(first.scored.sum())
     alternative = alternative or "two-sided"
     return PairComparison(difference, test.estimate, method, alternative, nobs, rate, test, context)
+
+
+def _again(first: Run, second: Run, **settings: Any) -> PairComparison:
+    return compare_pair(align({"Model 1": first, "Model 2": second}), **settings)
+
+
+def compare_statistics(
+    first: Run,
+    second: Run,
+    name: str,
+    statistic: Callable[[Run], Evaluation],
+    alternative: str = "two-sided",
+) -> PairComparison:
+    """The paired t test of a figure such as the AUC."""
+    check_choice("alternative", alternative, ALTERNATIVES)
+    aligned = align({"Model 1": first, "Model 2": second})
+    contest = aligned.of_statistic([statistic(run) for run in aligned.runs])
+    again = partial(compare_statistics, name=name, statistic=statistic, alternative=alternative)
+    first, second = contest.runs
+    context = Context(first, second, aligned.notes, partial(contest.difference, 0, 1), again, name)
+    test, difference, nobs = (
+        contest.refined(0, 1),
+        contest.difference(0, 1).error,
+        int(first.scored.sum()),
+    )
+    return PairComparison(
+        difference, test.estimate, "refined", alternative, nobs, None, test, context
+    )

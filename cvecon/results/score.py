@@ -1,65 +1,185 @@
-"""Figures that are a function of a mean loss, such as the RMSE."""
+"""Figures other than the mean loss, such as the RMSE and the AUC."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit, logit
 
-from cvecon.arrays import Array
-from cvecon.errors import check_choice
-from cvecon.results.pair import PairComparison
+from cvecon.errors import check_choice, check_fraction
+from cvecon.inference import intervals
+from cvecon.inference.evaluation import ROUNDING, Evaluation
+from cvecon.metrics.losses import hit
+from cvecon.report.cells import Table
+from cvecon.report.summary import Displayed, Summary
+from cvecon.results import describe
+from cvecon.results.pair import PairComparison, compare_statistics
+from cvecon.studies import statistics
+from cvecon.studies.benchmark import RSquared, r_squared
 from cvecon.studies.run import Run
 
-SCORES = ("rmse", "mase", "hit_rate")
+SCORES = {
+    "auc": "AUC",
+    "r2": "Out-of-sample R2",
+    "rmse": "RMSE",
+    "mase": "MASE",
+    "calibration_slope": "Calibration slope",
+    "hit_rate": "Hit rate",
+}
 
 
 @dataclass(frozen=True, repr=False)
-class Score:
-    """A figure such as the RMSE, with its standard error and interval."""
+class Score(Displayed, ABC):
+    """A figure such as the RMSE or the AUC, with its standard error and interval."""
 
     name: str
-    _result: Any  # the CVResults under the loss behind the score
-    _power: float = 1.0
-    _scale: float = 1.0
+    _result: Any  # the CVResults behind it
 
     @property
+    @abstractmethod
     def value(self) -> float:
         """The estimate."""
-        return float(self._result.cv_error**self._power / self._scale)
 
     @property
+    @abstractmethod
     def bse(self) -> float:
-        """The standard error, by the delta method."""
-        error = self._result.cv_error
-        return self._power * self._result.bse * (self.value / error if error else 0.0)
+        """The standard error."""
 
+    @abstractmethod
     def conf_int(self, alpha: float = 0.05) -> tuple[float, float]:
         """The `(lower, upper)` interval."""
-        low, high = np.maximum(self._result.conf_int(alpha), 0) ** self._power / self._scale
-        return float(low), float(high)
 
     def compare(self, other: Any, **settings: Any) -> PairComparison:
-        """Test that two scores are equal. The difference is in the loss behind them."""
-        other = other if isinstance(other, Score) else score(other, self.name)
+        """Test that two scores are equal. `other` is a `Score` or a `CVResults`.
+
+        For the AUC and the calibration slope the difference is in the score itself. For the others
+        it is in the loss behind them, which is equal exactly when they are.
+        """
+        other = other if isinstance(other, Score) else other.score(self.name)
         if other.name != self.name:
             raise ValueError(f"The scores {self.name} and {other.name} cannot be compared.")
+        return self._compare(other, **settings)
+
+    def summary(self, alpha: float = 0.05, *, digits: int | None = None) -> Summary:
+        """The printable table."""
+        run = self._result._run
+        facts = [("Formula", run.task.design.formula), ("Model", run.task.model.name)]
+        facts += [fact for fact in describe.shared_facts(run) if fact[0] != "Loss"]
+        header = ["", "estimate", "std err", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+        table = Table(header, [[SCORES[self.name], self.value, self.bse, *self.conf_int(alpha)]])
+        return Summary(
+            "Cross-Validation Score", facts, table, describe.caveats_of({"": run}), digits
+        )
+
+    def _compare(self, other: Score, **settings: Any) -> PairComparison:
         return self._result.compare(other._result, **settings)
 
     def __repr__(self) -> str:
         return f"Score({self.name}={self.value:.6g}, bse={self.bse:.4g})"
 
 
-def hit(observed: Array, predicted: Array) -> Array:
-    return observed < predicted
+@dataclass(frozen=True, repr=False)
+class OfLoss(Score):
+    """A power of the mean loss, over a constant."""
+
+    _power: float = 1.0
+    _scale: float = 1.0
+
+    @property
+    def value(self) -> float:
+        return float(self._result.cv_error**self._power / self._scale)
+
+    @property
+    def bse(self) -> float:
+        error = self._result.cv_error
+        return self._power * self._result.bse * (self.value / error if error else 0.0)
+
+    def conf_int(self, alpha: float = 0.05) -> tuple[float, float]:
+        low, high = np.maximum(self._result.conf_int(alpha), 0) ** self._power / self._scale
+        return float(low), float(high)
+
+
+class R2(Score):
+    @property
+    def value(self) -> float:
+        return self._found(0.05).value
+
+    @property
+    def bse(self) -> float:
+        return self._found(0.05).std_error
+
+    def conf_int(self, alpha: float = 0.05) -> tuple[float, float]:
+        return self._found(check_fraction("alpha", alpha)).interval
+
+    def _found(self, alpha: float) -> RSquared:
+        run = self._result._run
+        if run.task.design.y.ndim > 1 or (found := r_squared(run, alpha, always=True)) is None:
+            raise ValueError("The R2 needs one outcome, which varies and is predicted itself.")
+        return found
+
+
+class CalibrationSlope(Score):
+    _statistic = staticmethod(statistics.calibration_slope)
+
+    @property
+    def value(self) -> float:
+        return self._evaluation.error
+
+    @property
+    def bse(self) -> float:
+        return self._evaluation.bse
+
+    def conf_int(self, alpha: float = 0.05) -> tuple[float, float]:
+        return intervals.refined(self._evaluation, "signed", check_fraction("alpha", alpha))
+
+    def _compare(self, other: Score, **settings: Any) -> PairComparison:
+        runs = self._result._run, other._result._run
+        return compare_statistics(*runs, SCORES[self.name], self._statistic, **settings)
+
+    @cached_property
+    def _evaluation(self) -> Evaluation:
+        return self._statistic(self._result._run)
+
+
+class AUC(CalibrationSlope):
+    _statistic = staticmethod(statistics.auc)
+
+    def conf_int(self, alpha: float = 0.05) -> tuple[float, float]:
+        """Symmetric in the log odds, since an AUC near one has a small standard error."""
+        check_fraction("alpha", alpha)
+        evaluation, run = self._evaluation, self._result._run
+        centre = (
+            evaluation.adjusted if ROUNDING < evaluation.adjusted < 1 - ROUNDING else self.value
+        )
+        if not ROUNDING < self.value < 1 - ROUNDING:
+            # The rarer class gives this many independent pairs, all of which went one way.
+            events = run.observed[run.scored].sum()
+            limit = float((alpha / 2) ** (1 / min(events, run.scored.sum() - events)))
+            return (limit, 1.0) if self.value > 0.5 else (0.0, 1 - limit)
+        spread = self.bse / (centre * (1 - centre))
+        low, high = expit(intervals.symmetric(logit(centre), spread, evaluation.df, alpha))
+        return float(low), float(high)
 
 
 def score(result: Any, name: str, period: int | None = None) -> Score:
-    if check_choice("name", name, SCORES) == "mase":
-        return Score(name, result.rescore("absolute"), _scale=_naive_error(result._run, period))
-    loss: str | Callable[..., Array] = "squared" if name == "rmse" else hit
-    return Score(name, result.rescore(loss), 0.5 if name == "rmse" else 1.0)
+    check_choice("name", name, SCORES)
+    if name == "mase":
+        return OfLoss(name, result.rescore("absolute"), _scale=_naive_error(result._run, period))
+    if name in ("rmse", "hit_rate"):
+        return (
+            OfLoss(name, result.rescore(hit))
+            if name == "hit_rate"
+            else OfLoss(name, result.rescore("squared"), 0.5)
+        )
+    if name == "auc":
+        found: Score = AUC(name, type(result)(statistics.of_chances(result._run)))
+    else:
+        found = (R2 if name == "r2" else CalibrationSlope)(name, result.rescore("squared"))
+    _ = found.value  # so that a score that is not defined raises here
+    return found
 
 
 def _naive_error(run: Run, period: int | None) -> float:

@@ -10,6 +10,7 @@ from cvecon.errors import FitError
 from cvecon.splits.splits import Splits, blocks, even_edges, from_labels
 
 INNER_FOLDS = 10
+TUNING_FOLDS = 5  # where each fit costs more than a solve
 
 
 def inner_splits(sample: Sample, folds: int = INNER_FOLDS) -> Splits | None:
@@ -28,3 +29,17 @@ def inner_splits(sample: Sample, folds: int = INNER_FOLDS) -> Splits | None:
     count = len(sample)
     gap = min(max(sample.reach, math.ceil(np.cbrt(count))), count // 8)
     return blocks(even_edges(count, folds), gap)
+
+
+def tuning_splits(sample: Sample, seed: int) -> Splits:
+    """Five splits for any sample. Independent rows are shuffled, with each class spread evenly."""
+    if (found := inner_splits(sample, TUNING_FOLDS)) is not None:
+        return found
+    if len(sample) < TUNING_FOLDS:
+        raise FitError(f"tuning needs at least {TUNING_FOLDS} rows in each training fold.")
+    order = np.random.default_rng([seed, len(sample)]).permutation(len(sample))
+    if sample.classes is not None or np.isin(sample.y, (0, 1)).all():
+        order = order[np.argsort(sample.y[order], kind="stable")]
+    labels = np.empty(len(sample), dtype=np.int8)
+    labels[order] = np.arange(len(sample)) % TUNING_FOLDS
+    return from_labels(labels)

@@ -10,6 +10,7 @@ import numpy as np
 from cvecon.arrays import Array
 from cvecon.design.design import Design
 from cvecon.engine.task import Task
+from cvecon.metrics.names import find_loss
 from cvecon.options import Default
 from cvecon.splits.plan import Plan
 from cvecon.studies.comparability import check_same_task
@@ -25,6 +26,11 @@ def align(named: Mapping[Any, Run]) -> Contest:
     if defaults == {"blocked", "rolling"}:
         runs = [_rolled(run) for run in runs]
         notes.append("One model is forecast by rolling origin, so all were run that way.")
+    if _need_common_loss(runs):
+        runs = [run.scored_by(find_loss("brier", run.task.design, {})) for run in runs]
+        notes.append(
+            "The models had different default losses, so all are scored by the Brier loss."
+        )
     fitted = [run for run in runs if not run.task.plan.fits_nothing] or runs
     horizon = max(run.task.plan.horizon for run in fitted)
     runs = [_at_horizon(run, horizon) for run in runs]
@@ -59,13 +65,21 @@ def align(named: Mapping[Any, Run]) -> Contest:
             )
         return Contest(restricted, evaluations, notes)
     if any(own is not None for own in rows) or not all(_same_splits(lead, run) for run in runs):
-        again, notes = _run_again(runs, rows, lead)
+        again, told = _run_again(runs, rows, lead)
         refitted = (
             old.crossfit is not new.crossfit and (own is not None or not old.task.plan.fits_nothing)
             for old, new, own in zip(runs, again, rows, strict=True)
         )
-        runs, notes = again, notes if any(refitted) else []
+        runs, notes = again, notes + (told if any(refitted) else [])
     return Contest(runs, [run.evaluation for run in runs], notes)
+
+
+def _need_common_loss(runs: list[Run]) -> bool:
+    """A logit's default is the log loss and a classifier's Brier, which is finite for both."""
+    chosen = {run.task.loss.name for run in runs if not run.task.default_loss}
+    names = {run.task.loss.name for run in runs}
+    mixed = {"log", "brier"} <= names <= {"log", "brier", "squared"} and chosen <= {"brier"}
+    return mixed and all(run.scorer.predicts_classes for run in runs)
 
 
 def on_common_rows(tasks: list[Task]) -> list[Task]:

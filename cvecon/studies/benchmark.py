@@ -11,23 +11,29 @@ from cvecon.studies.run import Run
 @dataclass(frozen=True)
 class RSquared:
     value: float
+    std_error: float
     interval: tuple[float, float]
     benchmark: str
 
 
-def r_squared(run: Run, alpha: float) -> RSquared | None:
-    """None if the benchmark makes no errors. Any model beats the mean of a trending series."""
+def r_squared(run: Run, alpha: float, always: bool = False) -> RSquared | None:
+    """None if the benchmark makes no errors. Any model beats the mean of a trending series.
+
+    Where no benchmark is natural, `always` asks for the mean.
+    """
     design, splits, sample = run.task.design, run.splits[0], run.scorer.sample
-    if run.task.plan.fits_nothing or run.observed is not design.y:
-        return None  # there is no training fold, or no outcome that a benchmark would share
-    if run.task.plan.keeps_until is not None:
-        return None  # a mean without the individuals' effects would be no rival
+    plan = run.task.plan
+    unnatural = plan.fits_nothing or plan.keeps_until is not None
+    if run.observed is not design.y or (unnatural and not always):
+        return None
     if design.trending and design.history is not None and design.step is not None:
         name = "the random walk, which predicts the latest known value"
         predicted = design.history.latest(design.step - run.task.plan.horizon)[:, 0]
         if (known := run.scored & ~np.isnan(predicted)).sum() < 2:
             return None
         run = run.restricted(known)
+    elif plan.fits_nothing:
+        name, predicted = "the mean outcome", np.full(len(sample), run.scorer.share @ sample.y)
     else:
         name = "the mean outcome of each training fold"
         centre, weights = sample.y.mean(), sample.unit_weights
@@ -36,5 +42,5 @@ def r_squared(run: Run, alpha: float) -> RSquared | None:
     losses = run.scorer.losses(predicted)
     if np.ptp(sample.y) == 0 or not losses.any():
         return None
-    value, *interval = intervals.r_squared(run.evaluation, losses, alpha)
-    return RSquared(value, (interval[0], interval[1]), name)
+    value, std_error, low, high = intervals.r_squared(run.evaluation, losses, alpha)
+    return RSquared(value, std_error, (low, high), name)

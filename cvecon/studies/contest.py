@@ -30,6 +30,17 @@ class Contest:
         """The run whose folds describe them all."""
         return min(self.runs, key=lambda run: run.task.plan.fits_nothing)
 
+    def of_statistic(self, own: list[Evaluation]) -> Contest:
+        """The same runs with other evaluations, each of which is on its own run's rows."""
+        placed = []
+        for run, before, each in zip(self.runs, self.evaluations, own, strict=True):
+            if run.splits[0].forward_only:
+                places = np.zeros(len(run.scored), dtype=int)
+                places[run.scored] = np.flatnonzero(before.share)
+                each = each.moved(places, before.dependence)
+            placed.append(replace(each, dependence=before.dependence))
+        return Contest(self.runs, placed, self.notes)
+
     def difference(self, first: int, second: int) -> Evaluation:
         return self.evaluations[first].minus(self.evaluations[second])
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from cvecon.arrays import Array, is_nested
-from cvecon.engine.crossfit import CrossFit, cross_fit, held_out_only
+from cvecon.engine.crossfit import CrossFit, cross_fit, held_out_only, reading_points
 from cvecon.engine.task import Task
 from cvecon.engine.variant import Variant
 from cvecon.inference.clusters import clustered, coarsest
@@ -147,10 +147,12 @@ class Run:
             )
 
     def scored_by(self, loss: Loss) -> Run:
-        """The folds are fitted again only if this loss reads something else from a prediction."""
-        task = replace(self.task, loss=loss)
+        """The folds are fitted again only for a density or a decision that they did not keep."""
+        task = replace(self.task, loss=loss, default_loss=False)
         if type(loss).read is type(self.task.loss).read:
             return Run.from_crossfit(task, self.crossfit)
+        if type(loss).read is Loss.read:
+            return Run.from_crossfit(task, reading_points(self.crossfit, task))
         return Run.of(task, self.splits)
 
     def restricted(self, rows: Array) -> Run:

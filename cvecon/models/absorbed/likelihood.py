@@ -27,7 +27,7 @@ from cvecon.numerics.absorbed_newton import (
 )
 from cvecon.numerics.effects import Projection
 from cvecon.numerics.inverse import scaled_inverse
-from cvecon.numerics.leverage import is_cheap, leverage
+from cvecon.numerics.leverage import first_leverage, is_cheap, leverage
 from cvecon.numerics.matrix import Matrix
 from cvecon.numerics.partialled import Combination, Partialled, vanishing
 from cvecon.numerics.separation import Separation
@@ -148,22 +148,39 @@ class AbsorbedGLMFit(AbsorbedFit):
         return self._prediction(sample.y[rows], self.index_of(sample, rows) + offset)
 
     def left_out(self) -> LeftOut:
-        """One Newton step on the scale of the mean, which is exact for a level's own constant."""
-        likelihood, y = self.model.likelihood, self.train.y
-        found = self._in_index if likelihood.canonical else self._with_curvature(observed=False)
-        growth, mean = found.growth(found.leverage), likelihood.mean(self._index)
-        mean = mean - (growth - 1) * (y - mean)
-        if self.model.signs(np.zeros(1), None).any():
-            # The other rows count as 1 / (growth - 1) like this one. Firth adds half an event.
-            binomial = self.model.kind == "Binomial"
-            half = (growth - 1) / (2 * growth if binomial else 2)
-            half /= 1 if self.train.trials is None else self.train.trials
-            low = mean < (half if binomial else 1e-3 * likelihood.mean(self._index))
-            mean = np.where(low, half, np.minimum(mean, 1 - half) if binomial else mean)
+        """Each factor takes its share of one Newton step, on the scale of the mean.
+
+        That is exact for a level's own constant, where a step of the index is not.
+        """
+        canonical, factors = self.model.likelihood.canonical, len(self.problem.effects.parts)
+        found = self._in_index if canonical else self._with_curvature(observed=False)
+        growth, own = found.growth(found.leverage), first_leverage(found.projection)
+        first = np.minimum(own / np.maximum(1 - own, 1e-12), growth - 1)
+        others = max(factors - 1, 1)
+        shift = self._shift(first) + others * self._shift((growth - 1 - first) / others)
+        return LeftOut(self._prediction(self.train.y, self._index + shift), growth)
+
+    def _shift(self, pull: Array) -> Array:
+        """Of the index, if the level's other rows count as 1 / `pull` rows like this one."""
+        likelihood, binomial = self.model.likelihood, self.model.kind == "Binomial"
+        fitted = likelihood.mean(self._index)
+        mean = fitted - pull * (self.train.y - fitted)
+        if self.model.signs(
+            np.zeros(1), None
+        ).any():  # where it would diverge, Firth adds half an event
+            half = (
+                pull
+                / (2 + 2 * pull * binomial)
+                / (1 if self.train.trials is None else self.train.trials)
+            )
+            if binomial:
+                mean = np.clip(mean, np.minimum(half, fitted), np.maximum(1 - half, fitted))
+            else:
+                mean = np.where(mean < 1e-3 * fitted, half, mean)
         elif self.model.kind != "Gaussian":
-            mean = np.maximum(mean, likelihood.mean(self._index) / 100)
+            mean = np.maximum(mean, fitted / 100)
         with np.errstate(all="ignore"):
-            return LeftOut(self._prediction(y, likelihood.link(mean)), growth)
+            return likelihood.link(mean) - likelihood.link(fitted)
 
     def derivatives(self, of_density: bool) -> AbsorbedDerivatives:
         found, likelihood = self._in_index, self.model.likelihood

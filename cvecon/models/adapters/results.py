@@ -108,10 +108,14 @@ def quantile(data: Data, coef: Array, span: Span | None, q: float) -> Any:
     return linear_model.RegressionResultsWrapper(fitted)
 
 
-def penalised(design: Design, coef: Array, penalty: float, quantile: bool = False) -> Any:
+def penalised(
+    design: Design, coef: Array, penalty: float, quantile: bool = False, model: Any = None
+) -> Any:
     """What `fit_regularized` returns, with the penalty that was used."""
-    kind, data = quantile_regression.QuantReg if quantile else linear_model.OLS, frames(design)
-    fitted = RegularizedResults(kind(data.endog, data.exog), coef)
+    if model is None:
+        kind, data = quantile_regression.QuantReg if quantile else linear_model.OLS, frames(design)
+        model = kind(data.endog, data.exog)
+    fitted = RegularizedResults(model, coef)
     fitted.penalty = penalty
     return with_formula(RegularizedResultsWrapper(fitted), design)
 
@@ -176,6 +180,8 @@ def with_formula(result: Any, design: Design, columns: Any = slice(None)) -> Any
         result.model.formula = data.formula = design.formula
         data.__class__, data.model_spec = _FormulaData, design.regressors.design_info()
         coder = Coder(design.regressors, design.recipe)
+        if design.shown_columns is not None:
+            columns, data.model_spec = list(design.shown_columns), None
         fitted._transform_predict_exog = partial(_coded, coder, columns)
     return result
 

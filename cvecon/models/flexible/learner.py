@@ -1,6 +1,7 @@
 """Any scikit-learn style regressor, classifier or pipeline."""
 
 import copy
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -10,11 +11,13 @@ import pandas as pd
 lazy import sklearn
 lazy from sklearn import base
 
-from cvecon.arrays import Array, Rows
+from cvecon.arrays import Array, Rows, scale_rows
 from cvecon.design.design import Design
 from cvecon.design.sample import Sample
 from cvecon.errors import FitError
+from cvecon.metrics.losses import Deviance, Loss
 from cvecon.metrics.prediction import Prediction
+from cvecon.models.likelihood.families import make_family
 from cvecon.models.protocols import NO_INFLUENCE, Fit, Model, one_outcome
 from cvecon.splits.inner import inner_splits
 
@@ -22,7 +25,8 @@ SCIKIT_FOLDS = 5  # what cv=None means
 
 
 class Learner(Model):
-    def __init__(self, learner: Any, seed: int) -> None:
+    def __init__(self, learner: Any, seed: int, exposed: bool = False) -> None:
+        """With `exposed`, the sample's offset is the log of an exposure."""
         if isinstance(learner, type) or not hasattr(learner, "fit"):
             raise TypeError(
                 "learner must be an estimator object with fit and predict, such as "
@@ -38,18 +42,26 @@ class Learner(Model):
         for part in _parts(self.template):
             if getattr(part, "random_state", 0) is None:
                 part.random_state = seed
-        steps = getattr(learner, "steps", None)
-        self.name = type(steps[-1][1] if steps else learner).__name__
-        self.classifies = _is_classifier(learner)
-        self.default_loss = "brier" if self.classifies else "squared"
-        # Column transformers pick by name, so they need a frame, and every column in it.
-        self.drops_terms = not any(hasattr(part, "transformers") for part in _parts(learner))
+        self.name, self.classifies = _label(learner), _is_classifier(learner)
+        if exposed and self.classifies:
+            raise ValueError(f"exposure is for counts, and {self.name} is a classifier.")
+        self.default_loss = "brier" if self.classifies else "deviance" if exposed else "squared"
+        self.takes_offset, self.columns = exposed, list[str]()
+        modules = {type(part).__module__.partition(".")[0] for part in _parts(learner)}
+        self.plain_names = bool(modules & {"lightgbm", "xgboost"})
 
     def check(self, design: Design) -> Design:
+        if any(hasattr(part, "transformers") for part in _parts(self.template)):
+            self.columns = list(self._frame(design.sample).columns)
+        if self.takes_offset and design.y.min() < 0:
+            raise ValueError(f"exposure is for counts, but {design.outcome} has negative values.")
         return one_outcome(self.name, design, classes=self.classifies)
 
-    def losses(self, design: Design) -> Mapping[str, str]:
-        if not self.classifies or hasattr(self.template, "predict_proba"):
+    def losses(self, design: Design) -> Mapping[str, Loss | str]:
+        if not self.classifies:
+            counts = design.y.min() >= 0
+            return {"deviance": Deviance(make_family("poisson"))} if counts else {}
+        if hasattr(self.template, "predict_proba"):
             return {}
         return {
             name: f"loss={name!r} needs probabilities, and {self.name} has no predict_proba. Use "
@@ -58,43 +70,70 @@ class Learner(Model):
         }
 
     def fit(self, train: Sample, start: Any = None) -> LearnerFit:
-        learner, features = _clone(self.template), self.features(train)
+        try:
+            return self._fit(train, labelled=start is None or start.labelled)
+        except pd.errors.InvalidIndexError:  # as from X[:, 0], which only an array understands
+            return self._fit(train, labelled=False)
+
+    def features(self, sample: Sample, labelled: bool) -> Any:
+        frame = self._frame(sample)
+        if self.columns:  # a column transformer asks for them all, even if a term is left out
+            frame = frame.reindex(columns=self.columns, fill_value=0.0)
+        return frame if labelled else frame.to_numpy(copy=True)
+
+    def _frame(self, sample: Sample) -> pd.DataFrame:
+        """The columns without the intercept."""
+        columns = sample.slopes if len(sample.slopes) else np.arange(sample.X.width)
+        names = [re.sub(r"^Q\((['\"])(.*)\1\)$", r"\2", sample.names[column]) for column in columns]
+        if self.plain_names:  # these libraries refuse brackets and other signs
+            names = [
+                name if name.isidentifier() else f"{re.sub(r'\W+', '_', name)}{j}"
+                for j, name in enumerate(names)
+            ]
+        return pd.DataFrame(sample.exog[:, columns], columns=names, copy=False)
+
+    def _fit(self, train: Sample, labelled: bool) -> LearnerFit:
+        learner, weights = _clone(self.template), train.weights
         y = _labels(train)[train.y.astype(int)] if self.classifies else train.y.copy()
+        if (
+            self.takes_offset
+        ):  # a rate, weighted by its exposure, has the Poisson likelihood of the count
+            exposure = np.exp(np.asarray(train.offset))
+            y, weights = y / exposure, scale_rows(exposure, weights)
         for part in _on_all_rows(learner):
             _respect_dependence(part, train, y)
-        weights = {} if train.weights is None else {_weight_keyword(learner): train.weights.copy()}
+        settings = {} if weights is None else {_weight_keyword(learner): weights.copy()}
         try:
-            learner.fit(features, y, **weights)
+            learner.fit(self.features(train, labelled), y, **settings)
         except TypeError as error:
             if "sample_weight" not in str(error):
                 raise
             raise FitError(
-                f"{self.name} takes no sample_weight, so weights cannot be used."
+                f"{self.name} takes no sample_weight, so weights and exposures cannot be used."
             ) from error
-        return LearnerFit(self, learner)
-
-    def features(self, sample: Sample) -> Any:
-        """The columns without the intercept."""
-        columns = sample.slopes if len(sample.slopes) else np.arange(sample.X.width)
-        features = sample.exog[:, columns]
-        if self.drops_terms:
-            return features
-        return pd.DataFrame(features, columns=[sample.names[column] for column in columns])
+        return LearnerFit(self, learner, labelled)
 
 
 @dataclass(frozen=True, eq=False)
 class LearnerFit(Fit):
     model: Learner
     learner: Any
+    labelled: bool  # whether it gets a frame, or else an array
 
     def predict(self, sample: Sample, rows: Rows) -> Prediction:
         part = sample.take(rows)
-        features = self.model.features(part)
+        try:
+            return self._predict(part, self.model.features(part, self.labelled))
+        except pd.errors.InvalidIndexError:
+            return self._predict(part, self.model.features(part, labelled=False))
+
+    def _predict(self, part: Sample, features: Any) -> Prediction:
         if not self.model.classifies:
+            point = np.asarray(self.learner.predict(features), float).reshape(part.y.shape)
             return Prediction(
-                np.asarray(self.learner.predict(features), float).reshape(part.y.shape)
+                point * np.exp(np.asarray(part.offset)) if self.model.takes_offset else point
             )
-        labels = pd.Index(_labels(sample))
+        labels = pd.Index(_labels(part))
 
         def spread(rows: Any, classes: Any, chances: Any) -> Array:
             table = np.zeros((len(part), max(len(labels), 2)))
@@ -122,6 +161,22 @@ def _labels(sample: Sample) -> Array:
     if labels.dtype.kind == "f" and (labels == labels.round()).all():
         return labels.astype(int)
     return labels if labels.dtype.kind in "biU" else labels.astype(str)
+
+
+def _label(learner: Any) -> str:
+    """A pipeline's steps in order, and for a search or another wrapper what it wraps."""
+    if steps := getattr(learner, "steps", None):
+        return " + ".join(_label(step) for _, step in steps if hasattr(step, "fit"))
+    settings = learner.get_params(deep=False) if hasattr(learner, "get_params") else {}
+    inner = next(
+        (
+            settings[name]
+            for name in ("estimator", "regressor")
+            if hasattr(settings.get(name), "fit")
+        ),
+        None,
+    )
+    return type(learner).__name__ + ("" if inner is None else f"({_label(inner)})")
 
 
 def _setting(part: Any, name: str) -> Any:

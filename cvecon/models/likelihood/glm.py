@@ -171,9 +171,7 @@ class GLM(Model):
         return GLMFit(self, train, span.whitening @ params, span)
 
     def penalised(self, train: Sample) -> GLMFit:
-        span, counts = span_of(train), train.unit_weights
-        if train.trials is not None:
-            counts = counts / np.mean(counts / train.trials)
+        span, counts = span_of(train), train.counts
         Q = span.whiten(train.X)
         params = newton.maximise_penalised(self.likelihood, Q, train.y, counts, offset_of(train))
         return GLMFit(self, train, span.whitening @ params, span)

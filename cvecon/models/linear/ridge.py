@@ -1,6 +1,7 @@
 """Ridge regression: mean squared error plus a penalty on the squared slopes."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,14 @@ from cvecon.splits.splits import Splits
 lazy from cvecon.models.adapters import results
 
 
+def default_penalties(sample: Sample, standardize: bool) -> list[float]:
+    """From next to no shrinkage up to nearly all, at four steps to a factor of ten."""
+    variances = np.ones(1) if standardize else sample.exog.var(axis=0)
+    variances = variances[variances > 0] if variances.any() else np.ones(1)
+    low, high = np.floor(np.log10(variances.min())) - 6, np.ceil(np.log10(variances.max())) + 3
+    return (10 ** np.arange(low, high + 0.1, 0.25)).tolist()
+
+
 class Moments:
     """Cross-products of [slopes, outcome, 1], shifted to near their means to keep their digits."""
 
@@ -33,7 +42,22 @@ class Moments:
         rows.dense[:] -= shift
         stored = np.append(shift, np.zeros(rows.width - len(shift)))
         self.shift = (stored if rows.dummies is None else stored[rows.slots])[:-1]
-        self.rows, self.total = rows, rows.gram(self.weights)
+        self.rows = rows
+
+    @cached_property
+    def total(self) -> Array:
+        return self.rows.gram(self.weights)
+
+    def squared_errors(self, gram: Array, coefs: Array) -> Array:
+        """Of (some, columns) coefficients, summed over the rows that have these cross-products."""
+        slopes, intercept = coefs[:, self.sample.slopes], self.sample.intercept
+        level = (
+            self.shift[-1]
+            - slopes @ self.shift[:-1]
+            - (0 if intercept is None else coefs[:, intercept])
+        )
+        errors = np.column_stack([-slopes, np.ones(len(coefs)), level])
+        return np.einsum("ij,ij->i", errors @ gram, errors)
 
     def standardised(self, grams: Array) -> tuple[Array, Array, Array]:
         """For a stack of folds: the slopes' spreads, the centres, and the scaled products."""
@@ -138,6 +162,9 @@ class RidgeFit(LinearFit):
             self, self.residual, curvature, self.penalty, self.model.standardize
         )
 
+    def choices(self) -> dict[str, float]:
+        return {"penalty": self.penalty} if len(self.model.penalties) > 1 else {}
+
     def result(self, design: Design) -> Any:
         return results.penalised(design, self.coef, self.penalty)
 
@@ -152,9 +179,14 @@ def scale_of(standardize: bool) -> str:
 
 
 def penalised_derivatives(
-    fit: LinearFit, score: Array, curvature: Array, penalty: float, standardize: bool
+    fit: LinearFit,
+    score: Array,
+    curvature: Array,
+    penalty: float,
+    standardize: bool,
+    lasso: float = 0.0,
 ) -> Derivatives:
-    """For a mean objective plus `penalty` / 2 times the squared slopes.
+    """For a mean objective, plus `penalty` b^2 / 2 and `lasso` |b| for each slope b.
 
     `score` and `curvature` are (rows,): minus the objective's slope in the index, and its second
     derivative there.
@@ -167,6 +199,10 @@ def penalised_derivatives(
     scores = rows * score[:, None]
     # A standardised penalty grows with each column's variance, which is estimated too.
     scores[:, : len(spread)] -= np.square(centred) * shrinkage if standardize else shrinkage
+    if lasso:
+        scores[:, : len(spread)] -= (1 + np.square(centred)) * (
+            lasso / 2 * np.sign(fit.coef[train.slopes])
+        )
     hessian = Matrix(rows).gram(weights * curvature) / len(train) + np.diag(ridge)
     X = Matrix(rows)
     return Derivatives(

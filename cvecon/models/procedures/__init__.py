@@ -1,0 +1,1 @@
+"""Procedures that choose their terms or their penalty inside each training fold."""

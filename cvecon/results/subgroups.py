@@ -1,0 +1,92 @@
+"""Errors, or differences between two models, for each level of a column."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from cvecon.errors import listing
+from cvecon.inference.equality import FTest
+from cvecon.report import plots
+from cvecon.report.cells import Cell, Estimate, PValue, Table, interval_head, lines_of
+from cvecon.report.summary import Summary
+from cvecon.results.keyed import Keyed
+from cvecon.studies.subgroups import Levels
+
+
+class Subgroups(Keyed[Any, Any]):
+    """A mapping from each level to its `CVResults`, or for two models to its `PairComparison`.
+
+    The fits are those of all rows. Only the rows that are scored differ.
+
+    Attributes
+    ----------
+    statistic, pvalue : float
+        Of the F test that all levels have the same expected loss, or the same difference.
+    """
+
+    def __init__(
+        self,
+        results: Mapping[Any, Any],
+        levels: Levels,
+        test: FTest,
+        facts: list[tuple[str, str]],
+        notes: list[str],
+    ) -> None:
+        super().__init__(results)
+        self._levels, self._test, self._facts, self._notes = levels, test, facts, notes
+        self.statistic, self.pvalue = test.statistic, test.pvalue
+
+    def to_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """One tidy row for each level."""
+        rows = pd.concat([each.to_frame(alpha) for each in self.values()])
+        return rows.set_axis(pd.Index(list(self), name=self._levels.name, tupleize_cols=False))
+
+    def summary(self, alpha: float = 0.05, *, digits: int | None = None) -> Summary:
+        """The printable table, with the test that the levels are equal."""
+        header = [
+            self._levels.name,
+            "Rows",
+            self._what,
+            interval_head(alpha),
+            *["p-value"] * self._paired,
+        ]
+        rows: list[list[Cell]] = [
+            [
+                str(level),
+                each.nobs,
+                Estimate(each.adjusted if self._paired else each.cv_error, each.bse),
+                each.conf_int(alpha),
+                *([PValue(each.pvalue)] if self._paired else []),
+            ]
+            for level, each in self.items()
+        ]
+        pvalue, (top, bottom) = lines_of(PValue(self.pvalue), None, False)[0], self._test.df
+        notes = [
+            "Standard errors are in parentheses. Each interval is for its own row.",
+            f"The test that all are equal has F({top}, {bottom:.0f}) = {self.statistic:.2f} and "
+            f"p {'< ' + pvalue[1:] if pvalue[0] == '<' else '= ' + pvalue}.",
+        ]
+        if self._levels.too_small:
+            small = listing(self._levels.too_small, 12)
+            notes.append(f"Left out, because they have only one row, group or period: {small}.")
+        if self._levels.missing:
+            notes.append(
+                f"Rows left out, because {self._levels.name} is missing: {self._levels.missing:,}."
+            )
+        title = f"Cross-Validation by {self._levels.name}"
+        return Summary(title, self._facts, Table(header, rows), notes + self._notes, digits)
+
+    def plot(self, alpha: float = 0.05) -> Any:
+        """Each level's estimate and interval, as a matplotlib figure."""
+        estimates = {level: (each.adjusted, each.conf_int(alpha)) for level, each in self.items()}
+        label = f"{self._what} by {self._levels.name}, with {interval_head(alpha)}"
+        return plots.interval_figure(estimates, label, zero=self._paired)
+
+    @property
+    def _paired(self) -> bool:
+        return hasattr(next(iter(self.values())), "difference")
+
+    @property
+    def _what(self) -> str:
+        return "Difference" if self._paired else "CV error"
