@@ -163,7 +163,7 @@ EFFECT_PAIRS = [
         f"y ~ x1 {GRAVITY}",
         0,
         0.04,
-        400,
+        800,
     ),
     pair("Two-way clusters", 1500, crossed, OLS, "y ~ x0", "y ~ x1", 0, 0.2, **TWO_WAY),
     pair("Counterfactual", 500, untreated, imputed, "y ~ x0", "y ~ x1", 0, 0.3),

@@ -83,6 +83,11 @@ CASES = {
         cvecon.cv_ridge, "y ~ 0 + x + w", {"penalty": 0.5, "standardize": False}, scale_free=False
     ),
     "tuned ridge": Case(cvecon.cv_ridge, "y ~ x + w", {"penalty": [0.3, 3]}),
+    "lasso": Case(cvecon.cv_lasso, "y ~ x + w + z1", {"penalty": 0.1, "l1_ratio": 0.7}),
+    "logit lasso": Case(
+        cvecon.cv_lasso, "binary ~ x + w", {"penalty": 0.02, "family": "binomial"}, rel=1e-6
+    ),
+    "offset": Case(cvecon.cv_ols, "y ~ x + offset(w)", {"loss": cubic}, scale_free=False),
     "svr": Case(
         cvecon.cv_svr,
         "y ~ x + w",

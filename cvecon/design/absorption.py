@@ -8,8 +8,9 @@ import numpy as np
 from cvecon.arrays import Array, is_nested
 from cvecon.design.factor import Factor
 from cvecon.design.formula import Term
-from cvecon.numerics.effects import FEWEST_THIN_LEVELS, Effect, Effects
+from cvecon.numerics.effects import Effect, Effects
 
+FEWEST_LEVELS = 5  # beside a large factor, smaller ones stay among the columns
 MANY_LEVELS = 250  # up to here dummies are as fast, and they allow every test
 
 
@@ -20,7 +21,7 @@ class Absorption:
     declared: frozenset[frozenset[str]] = frozenset()  # written after the bar
     excluded: frozenset[frozenset[str]] = frozenset()  # endogenous terms and instruments
     by_row: bool = True  # rows are held out one by one, so that thin levels matter
-    always: bool = False  # absorb the declared terms however few their levels are
+    always: bool = False  # for the full fit: absorb the declared terms, and few others
 
 
 def find_effects(
@@ -36,10 +37,10 @@ def find_effects(
         if shape is None or not shape[0] or frozenset(term) in absorption.excluded:
             continue
         codes = cell_codes(shape[0])
+        levels, declared = codes.max() + 1, frozenset(term) in absorption.declared
         # A level for each row is an identifier that was left in by mistake.
-        if frozenset(term) in absorption.declared or FEWEST_THIN_LEVELS <= codes.max() + 1 < len(
-            codes
-        ):
+        usual = FEWEST_LEVELS <= levels < len(codes) + declared
+        if (declared or levels > MANY_LEVELS) if absorption.always else usual:
             slopes.setdefault(shape[0], []).append(shape[1])
 
     # A slope can be centred wherever another effect supplies the constants of its levels.

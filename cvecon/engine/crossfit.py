@@ -8,7 +8,7 @@ import numpy as np
 from cvecon.arrays import Array
 from cvecon.engine.left_out import OneStep, left_out
 from cvecon.engine.task import Task
-from cvecon.engine.unseen import by_empty_cells, by_trial, undetermined
+from cvecon.engine.unseen import Terms, by_empty_cells, by_trial, undetermined
 from cvecon.engine.variant import Variant
 from cvecon.errors import FitError, listing
 from cvecon.splits.splits import Splits

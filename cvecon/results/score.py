@@ -147,6 +147,10 @@ class CalibrationSlope(Score):
 class AUC(CalibrationSlope):
     _statistic = staticmethod(statistics.auc)
 
+    @property
+    def value(self) -> float:
+        return round(self._evaluation.error, 14)  # rounding must not carry it past one
+
     def conf_int(self, alpha: float = 0.05) -> tuple[float, float]:
         """Symmetric in the log odds, since an AUC near one has a small standard error."""
         check_fraction("alpha", alpha)

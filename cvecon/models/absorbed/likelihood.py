@@ -152,7 +152,7 @@ class AbsorbedGLMFit(AbsorbedFit):
 
         That is exact for a level's own constant, where a step of the index is not.
         """
-        canonical, factors = self.model.likelihood.canonical, len(self.problem.effects.parts)
+        canonical, factors = self.model.likelihood.canonical, len(self.train.thin_levels)
         found = self._in_index if canonical else self._with_curvature(observed=False)
         growth, own = found.growth(found.leverage), first_leverage(found.projection)
         first = np.minimum(own / np.maximum(1 - own, 1e-12), growth - 1)

@@ -127,8 +127,11 @@ class LassoFit(Fit):
         return GLMFit(glm, self.train, self.coef, span).predict(sample, rows)
 
     def derivatives(self, of_density: bool) -> Derivatives | None:
-        """Of the slopes that are not zero, which a small change in the rows leaves the same."""
-        if not len(self.columns):
+        """Of the slopes that are not zero, which a small change in the rows leaves the same.
+
+        A tuned penalty fades as the sample grows, and leaves no first-order term.
+        """
+        if self.model.tuned or not len(self.columns):
             return None
         train, glm, share = (
             with_columns(self.train, self.columns),
