@@ -54,7 +54,7 @@ def counterfactual_task(call: Call, design: Design, estimator: Panel, plan: Plan
     if design.regressors.absorption is None:
         return make_task(call, design, model, plan, target)
     named = OLS()
-    named.name = estimator.name
+    named.name = "OLS" if isinstance(estimator, Pooled) else estimator.name
     return make_task(call, replace(design, own_terms=_own_terms(design)), named, plan, target)
 
 

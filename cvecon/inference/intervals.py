@@ -113,5 +113,9 @@ def r_squared(evaluation: Evaluation, benchmark: Array, alpha: float) -> tuple[f
     column = evaluation.column - evaluation.centred(benchmark) * (error / level)
     variance = evaluation.dependence.variance(column) + evaluation.second_order_variance
     low, high = logarithmic(error, np.sqrt(variance), evaluation.dependence.df(column), alpha)
-    shown = evaluation.error if evaluation.left_out is None else error
-    return 1 - shown / level, float(np.sqrt(variance)) / level, 1 - high / level, 1 - low / level
+    return (
+        1 - evaluation.error / level,
+        float(np.sqrt(variance)) / level,
+        1 - high / level,
+        1 - low / level,
+    )

@@ -48,7 +48,7 @@ class Level(Target):
 class Within(Target):
     weighted: bool
     name = "within"
-    meaning = "changes within a new individual: errors are measured about that individual's mean"
+    meaning = "a new individual's changes, so errors are measured about that individual's mean"
     why_unscored = "their individual has only one row"
     keeps_predictions = False
 
@@ -75,7 +75,7 @@ class Within(Target):
 
 class Future(Target):
     name = "future"
-    meaning = "later periods of known individuals"
+    meaning = "the later periods of known individuals"
     why_unscored = "their individual has no earlier row"
 
     def scorable(self, sample: Sample, splits: Splits) -> Array:
@@ -97,7 +97,7 @@ class Counterfactual(Future):
     origin: int
 
     name = "counterfactual"
-    meaning = "later periods of an individual from its earlier ones, and from the other individuals"
+    meaning = "an individual's later periods, given its earlier ones and all other individuals"
     why_unscored = "they are up to the first origin, or their individual has no row that is"
     keeps_predictions = False
 

@@ -1,7 +1,9 @@
-"""Keeps users' text as text in LaTeX and HTML."""
+"""Keeps users' text as text in LaTeX, HTML and Markdown."""
 
 import html
+import re
 import unicodedata
+from functools import partial
 
 _LATEX = {
     **{character: "\\" + character for character in "&%$#_{}"},
@@ -18,17 +20,54 @@ _LATEX = {
     "]": "{]}",
     "*": "{*}",
     "\n": " ",
-    "\N{LESS-THAN OR EQUAL TO}": r"$\leq$",
-    "\N{GREATER-THAN OR EQUAL TO}": r"$\geq$",
-    "\N{DAGGER}": r"$\dagger$",
+    **dict.fromkeys("\r\t", " "),
+}
+# pdflatex reads none of these as they are.
+_MATHEMATICS = """
+    ≤leq ≥geq ≠neq ≈approx ≡equiv ∼sim ≃simeq ∝propto ≪ll ≫gg ±pm ∓mp ×times ÷div ·cdot ⋅cdot √surd
+    ∞infty ∑Sigma ∏Pi ∫int ∂partial ∆Delta ∇nabla ∈in ∉notin ⊂subset ⊆subseteq ∩cap ∪cup ∅emptyset
+    ∀forall ∃exists ¬neg ∧wedge ∨vee ⊥perp ⊗otimes ⊕oplus →to ←gets ↔leftrightarrow ⇒Rightarrow
+    ⇔Leftrightarrow ↑uparrow ↓downarrow †dagger ‡ddagger •bullet ∗ast ★star ✓surd µmu ℓell ϵepsilon
+    ϕphi ςvarsigma
+"""  # noqa: RUF001
+_LATEX |= {word[0]: f"$\\{word[1:]}$" for word in _MATHEMATICS.split()}
+_LATEX |= {
     "\N{MINUS SIGN}": "$-$",
+    "°": r"$^\circ$",
+    "\N{PRIME}": "$'$",
+    "«": r"$\ll$",
+    "»": r"$\gg$",
+}
+# Currencies that the standard fonts have no sign for go by their ISO codes.
+_CODES = (
+    "₹INR ₽RUB ₺TRY ₪ILS ₴UAH ₸KZT ₱PHP ₫VND ₩KRW ₦NGN ₵GHS ₡CRC ₲PYG ₭LAK ₮MNT ₼AZN ₾GEL ฿THB ₿BTC"
+)
+_LATEX |= {word[0]: word[1:] for word in _CODES.split()}
+_SCRIPTS = {"^": "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻ⁿⁱ", "_": "₀₁₂₃₄₅₆₇₈₉₊₋ₜᵢⱼₖₙ"}
+_MARKDOWN = {
+    **{character: "\\" + character for character in "\\`*_|"},
+    # Not every reader takes a backslash before these, and some read \[ as mathematics.
+    **{character: f"&#{ord(character)};" for character in "&<>[]$~^@"},
+    **dict.fromkeys("\n\r", " "),
 }
 _CAPITALS_WITH_COMMANDS = "GAMMA DELTA THETA LAMDA XI PI SIGMA UPSILON PHI PSI OMEGA"
 
 
 def latex(text: str) -> str:
+    text = unicodedata.normalize("NFC", text)
     escaped = "".join(_LATEX.get(character) or _greek(character) for character in text)
-    return escaped.replace("--", "-{}-")
+    for sign, characters in _SCRIPTS.items():
+        escaped = re.sub(f"[{characters}]+", partial(_script, sign), escaped)
+    return re.sub("-(?=-)", "-{}", escaped)
+
+
+def markdown(text: str) -> str:
+    return "".join(_MARKDOWN.get(character, character) for character in text)
+
+
+def _script(sign: str, found: re.Match[str]) -> str:
+    plain = unicodedata.normalize("NFKC", found[0]).replace("\N{MINUS SIGN}", "-")
+    return f"${sign}{{{plain}}}$"
 
 
 def _greek(character: str) -> str:

@@ -1,10 +1,13 @@
 """Figures. matplotlib is the `plot` extra, so it is imported only here, on first use."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib import pyplot
 
 from cvecon.arrays import Array
 
@@ -13,14 +16,20 @@ COLOUR, FAINT = "#1f5fa8", "0.6"
 
 
 def panels(layout: Any, width: float, height: float) -> tuple[Any, dict[str, Any]]:
-    try:
-        from matplotlib import pyplot
-    except ImportError as error:
-        raise ImportError("plot() needs matplotlib: install cvecon's plot extra.") from error
+    if find_spec("matplotlib") is None:
+        raise ImportError("plot() needs matplotlib: install cvecon's plot extra.")
     figure, axes = pyplot.subplot_mosaic(layout, figsize=(width, height), layout="constrained")
     for each in axes.values():
         each.spines[["top", "right"]].set_visible(False)
+    if "inline" in pyplot.get_backend():
+        figure._repr_mimebundle_ = partial(_close, figure)  # type: ignore[attr-defined]
     return figure, axes
+
+
+def _close(figure: Any, **_: Any) -> dict[str, Any]:
+    """A notebook that shows the figure as a cell's value must not draw it again after the cell."""
+    pyplot.close(figure)
+    return {}
 
 
 def literal(text: Any) -> str:

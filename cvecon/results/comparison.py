@@ -14,20 +14,22 @@ from cvecon.errors import check_choice, check_fraction, check_non_negative, sugg
 from cvecon.inference.confidence_set import subsampling_pvalues
 from cvecon.inference.pair_tests import adjust_pvalues
 from cvecon.report import plots
-from cvecon.report.cells import Cell, Estimate, PValue, Table
-from cvecon.report.summary import Displayed, Summary
+from cvecon.report.summary import Displayed, Summary, chosen_notes
 from cvecon.results import describe
 from cvecon.results.cv import CVResults
+from cvecon.results.maketables import InMaketables
 from cvecon.results.pair import METHODS, PairComparison, check_settings, compare_pair, subsample
+from cvecon.results.race_table import SET_ALPHA, chosen_parts, race_table
+from cvecon.results.wording import shared_facts
 from cvecon.studies.align import align
 from cvecon.studies.combination import combine
+from cvecon.studies.run import Run
 from cvecon.studies.weighting import Rule
 
-SET_ALPHA = 0.1
 NOTABLE_OPTIMISM = 0.05  # standard errors
 
 
-class ModelComparison(Displayed):
+class ModelComparison(Displayed, InMaketables):
     """Several models, ranked on common rows and folds.
 
     Attributes
@@ -55,12 +57,15 @@ class ModelComparison(Displayed):
             for (name, each), run in zip(results.items(), self._contest.runs, strict=True)
         }
         self._baseline, self._whiteness = baseline, whiteness
-        self._ranked = sorted(self.results, key=lambda name: self.results[name].cv_error)
+        self._ranked = sorted(self.results, key=lambda name: self._error(self.results[name]))
         self._pairs: dict[tuple[Any, Any], PairComparison] = {}
 
     @property
     def best(self) -> Any:
-        """The name of the model with the lowest `cv_error`."""
+        """The name of the model with the lowest `cv_error`.
+
+        If some model has many effects of few rows each, the models are ranked by `adjusted`.
+        """
         return self._ranked[0]
 
     @property
@@ -158,45 +163,37 @@ class ModelComparison(Displayed):
         return self.table
 
     def summary(
-        self, alpha: float = 0.05, *, digits: int | None = None, stars: bool = False
+        self,
+        alpha: float = 0.05,
+        *,
+        metrics: Any = None,
+        order: str | Sequence[Any] = "error",
+        relative: bool | None = None,
+        notes: Any = True,
+        digits: int | None = None,
+        stars: bool = False,
     ) -> Summary:
-        """The table for a paper, with `as_text()`, `as_latex()`, `as_html()` and `as_frame()`."""
-        extras = {"relative": "Relative", "whiteness_pvalue": "White p"}
-        extras = {column: label for column, label in extras.items() if column in self._table}
-        adjusted = "p-value" if self._p_adjust == "none" else f"{self._p_adjust.capitalize()} p"
-        header = [
-            "Model",
-            "CV error",
-            f"{100 * (1 - alpha):g}% interval",
-            "Tested difference",
-            adjusted,
-        ]
-        rows: list[list[Cell]] = []
-        for name, row in zip(self._ranked, self._table.to_dict("records"), strict=True):
-            test: list[Cell] = [None, None]
-            if name != self._reference:
-                pvalue, bounds = row["pvalue_adjusted"], self._difference_interval(name, alpha)
-                test = [Estimate(row["difference_tested"], bounds, pvalue), PValue(pvalue)]
-            rows.append(
-                [
-                    str(name),
-                    Estimate(row["cv_error"], row["bse"]),
-                    self._interval(name, alpha),
-                    *test,
-                    *(PValue(row[c]) if c.endswith("pvalue") else row[c] for c in extras),
-                    "yes" if row["in_confidence_set"] else "no",
-                ]
-            )
-        run = self._contest.lead
-        table = Table([*header, *extras.values(), "In set"], rows)
-        return Summary(
-            "Cross-Validation Comparison",
-            describe.shared_facts(run),
-            table,
-            self._summary_notes(),
-            digits,
-            stars,
-        )
+        """The table for a paper.
+
+        Parameters
+        ----------
+        metrics : list, optional
+            Scores such as `"rmse"` and `"auc"`, or losses such as `"absolute"`. The p-value and the
+            confidence set follow them. To choose those too, name any of `"error"`, `"interval"`,
+            `"difference"`, `"pvalue"` and `"set"`, which are the default's columns.
+        order : str or list
+            `"error"` puts the best model first, and `"given"` keeps your order. Or list the names.
+        relative : bool, optional
+            Add each error's ratio to that of the baseline, or else of the best model. The default
+            is to add it if there is a baseline.
+        notes : bool, str or list of str
+            Your own notes in place of the usual ones, or False for none.
+        """
+        parts = chosen_parts(metrics)
+        table = race_table(self, check_fraction("alpha", alpha), parts, order, relative)
+        shown, own = chosen_notes(notes, self._summary_notes(parts))
+        facts = shared_facts(self._contest.lead)
+        return Summary("Cross-Validation Comparison", facts, table, shown, digits, stars, own)
 
     def plot(self, alpha: float = 0.05) -> Any:
         """Each model's interval, beside its paired difference, as a matplotlib figure."""
@@ -227,9 +224,24 @@ class ModelComparison(Displayed):
     def __repr__(self) -> str:
         return f"ModelComparison({len(self.results)} models, best={self.best!r})"
 
+    def _coefficients(self) -> tuple[Run, dict[str, tuple[float, float, float]]]:
+        """The stars are for the difference from the best model or the baseline."""
+        rows = zip(self._ranked, self._table.itertuples(), strict=True)
+        return self._contest.lead, {
+            str(name): (
+                row.cv_error,
+                row.bse,
+                np.nan if name == self._reference else row.pvalue_adjusted,
+            )
+            for name, row in rows
+        }
+
     @property
     def _reference(self) -> Any:
         return self.best if self._baseline is None else self._baseline
+
+    def _error(self, result: CVResults) -> float:
+        return result.adjusted if self._contest.thin else result.cv_error
 
     def _pair(self, first: Any, second: Any) -> PairComparison:
         if (first, second) not in self._pairs:
@@ -297,22 +309,23 @@ class ModelComparison(Displayed):
         table["pvalue_adjusted"], table["mcs_pvalue"] = adjusted, self._set_pvalues
         table["in_confidence_set"] = self._set_pvalues >= SET_ALPHA
         if self._baseline is not None:
-            table["relative"] = table["cv_error"] / self.results[self._baseline].cv_error
+            errors = table["adjusted" if self._contest.thin else "cv_error"]
+            table["relative"] = errors / self._error(self.results[self._baseline])
         if self._whiteness:
             table["whiteness_pvalue"] = [
                 self.results[n].ts_diagnostics().robust.pvalue for n in self._ranked
             ]
         return table
 
-    def _test_note(self) -> str:
+    def _test_note(self, intervals: bool) -> str:
         others = [name for name in self._ranked if name != self._reference]
         refined = [
             str(name) for name in others if self._pair(name, self._reference).method == "refined"
         ]
         plan = self.results[self.best]._run.task.plan
-        tested = "the fold-free test of the leave-one-out difference"
+        tested = "a test of the leave-one-out difference"
         if plan.scheme == "given":
-            tested = "the fold-free test, centred on the given folds"
+            tested = "a test of the difference on the given folds"
         if len(refined) == len(others):
             tested = "a paired t test"
         elif refined:
@@ -321,13 +334,16 @@ class ModelComparison(Displayed):
         if self._p_adjust != "none":
             count = "one comparison" if len(others) == 1 else f"{len(others)} comparisons"
             adjustment = f"have {self._p_adjust.capitalize()}'s adjustment for {count}"
+        what = "P-values, and intervals of differences," if intervals else "P-values"
         return (
-            f"Standard errors are in parentheses. Differences are from {self._reference}, by "
-            f"{tested}. Their p-values, and their intervals in brackets, {adjustment}."
+            f"Each model's expected loss is compared with that of {self._reference} by {tested}. "
+            f"{what} {adjustment}."
         )
 
     def _set_note(self) -> str:
-        note = f"The set holds the best model with probability {1 - SET_ALPHA:.0%}."
+        note = (
+            f"The model confidence set holds the best model with probability {1 - SET_ALPHA:.0%}."
+        )
         table = self._table
         worse = (table["pvalue_adjusted"] < SET_ALPHA) & (table["difference_tested"] > 0)
         if others := table.index[~table["in_confidence_set"] & ~worse].tolist():
@@ -337,14 +353,23 @@ class ModelComparison(Displayed):
             )
         return note
 
-    def _summary_notes(self) -> list[str]:
-        notes = [self._test_note(), self._set_note()]
-        if self._contest.optimism > NOTABLE_OPTIMISM:
+    def _summary_notes(self, parts: list[Any]) -> list[str]:
+        notes = ["Standard errors are in parentheses."]
+        if "difference" in parts or "pvalue" in parts:
+            notes.append(self._test_note("difference" in parts))
+        if "set" in parts:
+            notes.append(self._set_note())
+        if self._contest.thin:
+            notes.append(
+                "Many effects rest on few rows, so errors are adjusted to those of fits on all "
+                "other rows."
+            )
+        if self._contest.optimism > NOTABLE_OPTIMISM and "interval" in parts:
             notes.append(
                 f"The interval of {self.best} is moved up by {self._contest.optimism:.1f} standard "
                 "errors, because it was picked for having the lowest error."
             )
         if self._whiteness:
-            notes.append("White p is the robust test of serially uncorrelated residuals.")
+            notes.append("The whiteness test is robust, and its null is uncorrelated residuals.")
         notes += describe.caveats_of({name: each._run for name, each in self.results.items()})
         return notes + self._contest.notes

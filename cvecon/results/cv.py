@@ -16,27 +16,30 @@ from cvecon.metrics.losses import Custom, Equations
 from cvecon.metrics.names import find_loss
 from cvecon.report import plots
 from cvecon.report.cells import Cell, Table
+from cvecon.report.prose import Fact
 from cvecon.report.summary import Displayed, Summary
 from cvecon.results import describe, figures
 from cvecon.results.diagnostics import TSDiagnostics, diagnose
 from cvecon.results.importance import Importance
+from cvecon.results.maketables import InMaketables
 from cvecon.results.pair import PairComparison, compare_pair
 from cvecon.results.score import Score, score
 from cvecon.results.selection import selection_notes, selection_of
 from cvecon.results.subgroups import Subgroups
+from cvecon.results.wording import error_head, model_facts, shared_facts
 from cvecon.studies.align import align
 from cvecon.studies.benchmark import r_squared
 from cvecon.studies.run import Run
 from cvecon.studies.subgroups import find_levels, on_level
 
 METHODS = {
-    "refined": "The refined SE allows for estimation error and the overlap of training folds.",
+    "refined": "The standard error allows for estimation error and for overlapping training folds.",
     "li": "The SE and interval are those of Li's (2023) Theorem 3.2.",
     "wald": "The plain Wald interval ignores estimation error and the overlap of training folds.",
 }
 
 
-class CVResults(Displayed):
+class CVResults(Displayed, InMaketables):
     """A cross-validation error, with its standard error, interval and tests.
 
     The estimand is the expected out-of-sample loss of the estimator trained on a sample of this
@@ -161,13 +164,14 @@ class CVResults(Displayed):
         }
         parts = [each._run.evaluation for each in results.values()]
         test = equal_means(parts, run.evaluation.dependence, in_logs=self._loss_range != "signed")
-        facts = [("Formula", run.task.design.formula), ("Model", run.task.model.name)]
+        facts = model_facts(run.task)
         return Subgroups(
             results,
             levels,
             test,
-            facts + describe.shared_facts(run),
+            facts + shared_facts(run),
             describe.caveats_of({"": run}),
+            error_head(run.task.loss),
         )
 
     def importance(self) -> Importance:
@@ -207,13 +211,13 @@ class CVResults(Displayed):
     def summary(
         self, alpha: float = 0.05, method: str = "refined", *, digits: int | None = None
     ) -> Summary:
-        """The printable table, with `as_text()`, `as_latex()` and `as_html()`."""
+        """The printable table, which can also be written as LaTeX, Word and more."""
         run, task = self._run, self._run.task
         rows = [self._row("CV error", alpha, method)]
         rows += [each._row(f"  {name}", alpha, method) for name, each in self.equations.items()]
         notes = [describe.estimand(run), METHODS[method]]
         if method == "refined" and (task.plan.fits_nothing or not run.evaluation.folds):
-            notes[-1:] = ["The refined SE allows for estimation error."] * run.root_n
+            notes[-1:] = ["The standard error allows for estimation error."] * run.root_n
         if method == "refined" and run.evaluation.left_out is not None:
             notes[-1] = describe.THIN_LEVELS
         elif method == "refined" and self.adjusted != self.cv_error:
@@ -226,9 +230,9 @@ class CVResults(Displayed):
             if method == "refined" and (found := r_squared(run, alpha)):
                 rows.append(["Out-of-sample R2", found.value, None, None, *found.interval])
                 notes.append(f"The R2 is measured against {found.benchmark}.")
-        facts = [("Formula", task.design.formula), ("Model", task.model.name)]
-        facts += [*describe.shared_facts(run), ("Method", method)]
-        facts.insert(5, ("Rows Dropped", f"{describe.dropped_rows(run):,}"))
+        facts = model_facts(task)
+        facts += [*shared_facts(run), ("Method", Fact(method))]
+        facts.insert(5, ("Rows Dropped", Fact(f"{describe.dropped_rows(run):,}")))
         header = ["", "estimate", "adjusted", "std err", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
         hits, about_hits = describe.hit_facts(run)
         facts, notes = (
@@ -320,33 +324,8 @@ class CVResults(Displayed):
     def __reduce__(self) -> tuple[Any, ...]:
         return CVResults, (self._run,)  # full_fit is built again on demand
 
-    @property
-    def __maketables_coef_table__(self) -> pd.DataFrame:
-        # A loss is not tested against zero, and a missing p-value keeps the stars away.
-        row = {"b": self.cv_error, "se": self.bse, "t": np.nan, "p": np.nan}
-        return pd.DataFrame(row, index=pd.Index(["CV error"], name="Coefficient"))
-
-    @property
-    def __maketables_depvar__(self) -> str:
-        return self._run.task.outcome
-
-    def __maketables_stat__(self, key: str) -> Any:
-        task = self._run.task
-        stats = {"N": self.nobs, "folds": len(self._run.splits[0]), "loss": task.loss.name}
-        return {
-            **stats,
-            "cv_error": self.cv_error,
-            "cv_se": self.bse,
-            "se_type": self._run.evaluation.dependence.label,
-        }.get(key)
-
-    @property
-    def __maketables_stat_labels__(self) -> dict[str, str]:
-        return {"folds": "Folds", "loss": "Loss", "cv_error": "CV error", "cv_se": "CV std. error"}
-
-    @property
-    def __maketables_default_stat_keys__(self) -> list[str]:
-        return ["N", "folds"]
+    def _coefficients(self) -> tuple[Run, dict[str, tuple[float, float, float]]]:
+        return self._run, {"CV error": (self.cv_error, self.bse, np.nan)}  # not tested against zero
 
     @property
     def _many_classes(self) -> bool:

@@ -12,7 +12,8 @@ from cvecon.inference.intervals import is_heavy_tailed
 from cvecon.inference.variance import TwoWay
 from cvecon.metrics.losses import Check, Equations, hit
 from cvecon.models.protocols import Caveat
-from cvecon.report.cells import PValue, lines_of
+from cvecon.report.cells import PValue
+from cvecon.report.prose import readable
 from cvecon.studies.run import Run
 
 FEW_GROUPS = 20
@@ -32,38 +33,13 @@ class TailCaveat(Caveat):
     """Its wording differs from one model and horizon to the next."""
 
 
-def shared_facts(run: Run) -> list[tuple[str, str]]:
-    """What all models in a comparison have in common."""
-    task, plan = run.task, run.task.plan
-    weighted = task.loss_weights is not None
-    facts = [
-        ("Dep. Variable", task.outcome),
-        ("Loss", task.loss.name + ", weighted" * weighted),
-        ("No. Observations", f"{run.scored.sum():,}"),
-        ("Folds", plan.describe(task.design, run.splits[0])),
-        ("Seed", str(plan.seed)),
-        ("Std. Error", run.evaluation.dependence.label),
-    ]
-    if plan.horizon > 1:
-        facts.append(("Horizon", str(plan.horizon)))
-    if task.target.name is not None:
-        facts.append(("Target", task.target.name))
-    if plan.keeps_until is not None and task.design.calendar is not None:
-        facts.append(
-            ("First Origin", task.design.calendar.latest([plan.keeps_until]).astype(str)[0])
-        )
-    return facts
-
-
 def hit_facts(run: Run) -> tuple[list[tuple[str, str]], list[str]]:
     """For quantile forecasts: the hit rate with its tests, and a note on them."""
     loss, horizon = run.task.loss, run.task.plan.horizon
     if not (isinstance(loss, Check) and run.task.serial):
         return [], []
     hits = hit(run.observed, run.predicted)[run.scored]
-    pvalues = (
-        lines_of(PValue(each), None, False)[0] for each in coverage_pvalues(hits[::horizon], loss.q)
-    )
+    pvalues = (str(PValue(each)) for each in coverage_pvalues(hits[::horizon], loss.q))
     note = (
         f"A hit is an outcome below its forecast. Kupiec's null is that hits have the chance "
         f"{loss.q:g}. Christoffersen's is that they also do not depend on the last hit."
@@ -89,15 +65,13 @@ def estimand(run: Run) -> str:
 
 def model_notes(run: Run) -> list[str]:
     task, design, variant = run.task, run.task.design, run.crossfit.passes[0].parts[0].variant
-    notes = (
-        [f"Target {task.target.name!r}: predicts {task.target.meaning}."]
-        if task.target.name
-        else []
-    )
+    notes = [f"The target is {task.target.meaning}."] if task.target.name else []
     notes += variant.fit.notes()
     kept = {*variant.sample.names, "Intercept"}
     if absorbed := [name for name in variant.design.sample.names if name not in kept]:
-        notes.append(Caveat(f"Absorbed by the model, and left out: {listing(absorbed, 12)}."))
+        notes.append(
+            Caveat(f"Absorbed by the model, and left out: {listing(map(readable, absorbed), 12)}.")
+        )
     notes += task.notes
     if design.classes is not None and len(design.classes) == 2 and design.classes != (0, 1):
         notes.append(f"The outcome is 1 for {design.classes[1]} and 0 for {design.classes[0]}.")
@@ -136,7 +110,7 @@ def _time_notes(run: Run) -> list[str]:
     task, design, notes = run.task, run.task.design, []
     rolling = run.splits[0].forward_only
     if (task.serial or rolling) and design.assumed_known:
-        known = listing(design.assumed_known, 12)
+        known = listing(map(readable, design.assumed_known), 12)
         notes.append(f"Assumed known in the period that is predicted: {known}.")
     if task.serial and not design.dated:
         notes.append("There are no dates, so the row order is taken as time order, oldest first.")
@@ -192,7 +166,7 @@ def _fallback_notes(run: Run) -> list[str]:
         )
         notes.append(
             f"{count:,} {'row was' if count == 1 else 'rows were'} not identified by the training "
-            f"fold (as with an unseen level), and predicted without {listing(terms)}."
+            f"fold (as with an unseen level), and predicted without {listing(map(readable, terms))}."
         )
         if design.groups is not None and design.entity is None and count == len(design):
             notes.append(
@@ -208,7 +182,7 @@ def _tail_notes(run: Run) -> list[str]:
     if parts[worst] > np.clip(20 / run.scored.sum(), 0.25, 0.8) * parts.sum():
         notes.append(
             f"One row dominates the loss: row {design.index[worst]} has "
-            f"{parts[worst] / parts.sum():.0%} of it. Check that row; the interval is unreliable."
+            f"{parts[worst] / parts.sum():.0%} of it, so the interval is unreliable. Check it."
         )
     elif is_heavy_tailed(evaluation):
         notes.append(

@@ -19,8 +19,8 @@ from cvecon.models.series.iterated import Iterated
 from cvecon.models.series.restricted import RestrictedFit
 from cvecon.report import plots
 from cvecon.report.cells import Cell, PValue, Table
-from cvecon.report.summary import Summary
-from cvecon.results.describe import shared_facts
+from cvecon.report.summary import Displayed, Summary
+from cvecon.results.wording import model_facts, shared_facts
 from cvecon.studies.bootstrap import finite_sample_bias
 from cvecon.studies.run import Run
 
@@ -29,7 +29,7 @@ UNIT_ROOT_CUT = 14.1  # Dickey and Fuller's 5% point of n (1 - rho), with an int
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class TSDiagnostics:
+class TSDiagnostics(Displayed):
     """Whiteness tests, finite-sample bias and persistence, with a verdict in plain words."""
 
     _run: Run
@@ -129,7 +129,7 @@ class TSDiagnostics:
         """The printable table and the verdict."""
         run, tested = self._run, self._whiteness.tested
         rows: list[list[Cell]] = [
-            [name, test.statistic, str(test.df), PValue(test.pvalue)]
+            [name, test.statistic, int(test.df), PValue(test.pvalue)]
             for name, test in (("Ljung-Box", self.ljung_box), ("Robust Q", self.robust))
         ]
         figures = {
@@ -154,8 +154,7 @@ class TSDiagnostics:
                 "The residuals come from a pass with random folds, since blocks distort the tests."
             )
         facts = [
-            ("Formula", run.task.design.formula),
-            ("Model", run.task.model.name),
+            *model_facts(run.task),
             *shared_facts(run),
         ]
         facts.append(("Lags Tested", f"{tested[0]} to {tested[-1]}"))

@@ -12,12 +12,12 @@ from cvecon.errors import check_fraction
 from cvecon.inference import forecast_tests
 from cvecon.report import plots
 from cvecon.report.cells import PValue, Table
-from cvecon.report.summary import Summary
+from cvecon.report.summary import Displayed, Summary
 from cvecon.studies.forecasts import Forecasts
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fluctuation:
+class Fluctuation(Displayed):
     """Giacomini and Rossi's (2010) fluctuation test.
 
     Attributes

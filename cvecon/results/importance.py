@@ -10,10 +10,12 @@ from cvecon.design.formula import Term
 from cvecon.parallel import SERIAL
 from cvecon.report import plots
 from cvecon.report.cells import Cell, Estimate, PValue, Table
+from cvecon.report.prose import readable
 from cvecon.report.summary import Summary
 from cvecon.results import describe
 from cvecon.results.keyed import Keyed
 from cvecon.results.pair import PairComparison, compare_pair
+from cvecon.results.wording import error_head, model_facts, shared_facts
 from cvecon.studies.align import align
 from cvecon.studies.run import Run
 
@@ -45,10 +47,15 @@ class Importance(Keyed[str, PairComparison]):
         self, alpha: float = 0.05, *, digits: int | None = None, stars: bool = False
     ) -> Summary:
         """The printable table."""
-        header = ["Term", "Rise in error", f"Joint {1 - alpha:.0%} interval", "Bonferroni p"]
+        header = [
+            "Term",
+            f"Rise in {error_head(self._run.task.loss)}",
+            f"Joint {1 - alpha:.0%} interval",
+            "Bonferroni-adjusted p-value",
+        ]
         rows: list[list[Cell]] = [
             [
-                str(term),
+                readable(str(term)),
                 Estimate(row["adjusted"], row["bse"], row["pvalue_adjusted"]),
                 (row["lower"], row["upper"]),
                 PValue(row["pvalue_adjusted"]),
@@ -64,9 +71,16 @@ class Importance(Keyed[str, PairComparison]):
         ]
         if any(term and set(term) < set(other) for term in terms for other in terms):
             notes.insert(1, "A term is left out together with the interactions that contain it.")
-        facts = [("Formula", task.design.formula), ("Model", task.model.name)]
-        facts += describe.shared_facts(self._run)
-        return Summary("Out-of-Sample Importance", facts, Table(header, rows), notes, digits, stars)
+        facts = model_facts(task)
+        facts += shared_facts(self._run)
+        return Summary(
+            "Out-of-Sample Importance",
+            facts,
+            Table(header, rows, {1: "loss", 2: "loss"}),
+            notes,
+            digits,
+            stars,
+        )
 
     def plot(self, alpha: float = 0.05) -> Any:
         """Each term's estimate and joint interval, as a matplotlib figure."""

@@ -16,10 +16,13 @@ from cvecon.inference.subsampling import Subsamples
 from cvecon.parallel import Workers
 from cvecon.report import plots
 from cvecon.report.cells import PValue, Table
+from cvecon.report.prose import Fact, readable
 from cvecon.report.summary import Displayed, Summary
-from cvecon.results.describe import caveats_of, shared_facts
+from cvecon.results.describe import caveats_of
 from cvecon.results.fluctuation import Fluctuation, fluctuation
+from cvecon.results.maketables import InMaketables
 from cvecon.results.subgroups import Subgroups
+from cvecon.results.wording import loss_head, shared_facts
 from cvecon.studies.align import align
 from cvecon.studies.contest import Contest
 from cvecon.studies.forecasts import NULLS, Forecasts
@@ -29,7 +32,7 @@ from cvecon.studies.subsamples import draw_subsamples
 
 METHODS = {
     "auto": "",
-    "refined": "the general refined test, a paired t test with influence and second-order terms",
+    "refined": "a paired t test that allows for estimation error and for overlapping folds",
     "fold-free": (
         "the fold-free test, which tests the leave-one-out difference and allows for models that "
         "are nested or nearly equal"
@@ -38,6 +41,11 @@ METHODS = {
     "normal": "Li's normal test (Theorem 4.1), which over-rejects when the models are nested",
     "subsampling": "Li's subsampling test (section 4.3), with an estimated rate of convergence",
     **NULLS,
+}
+_SIDES = {
+    "two-sided": "",
+    "less": "The alternative is that the difference is negative.",
+    "greater": "The alternative is that the difference is positive.",
 }
 
 
@@ -62,17 +70,18 @@ class Context:
 
     def facts(self) -> list[tuple[str, str]]:
         runs = {"First": self.first, "Second": self.second}
-        models = [
-            (place, f"{run.task.model.name}, {run.task.design.formula}")
-            for place, run in runs.items()
-        ]
+        models: list[tuple[str, str]] = []
+        for place, run in runs.items():
+            name, formula = run.task.model.name, run.task.design.formula
+            said = f"The {place.lower()} model is {name}, {readable(formula)}."
+            models.append((place, Fact(f"{name}, {formula}", said)))
         facts = shared_facts(self.second if self.first.task.plan.fits_nothing else self.first)
-        shown = {"Loss": ("Score", self.statistic)} if self.statistic else {}
+        shown = {"Loss": ("Score", Fact(self.statistic))} if self.statistic else {}
         return models + [shown.get(fact[0], fact) for fact in facts]
 
 
 @dataclass(frozen=True, repr=False)
-class PairComparison(Displayed):
+class PairComparison(Displayed, InMaketables):
     """A test of equal expected out-of-sample loss.
 
     Attributes
@@ -157,7 +166,11 @@ class PairComparison(Displayed):
             PValue(self.pvalue),
             *self.conf_int(alpha),
         ]
-        facts = [*self._context.facts(), ("Test", self.method), ("Alternative", self.alternative)]
+        facts = [
+            *self._context.facts(),
+            ("Test", Fact(self.method)),
+            ("Alternative", Fact(self.alternative, _SIDES[self.alternative])),
+        ]
         if self.method in NULLS:  # which have their own variance
             facts = [fact for fact in facts if fact[0] not in ("Std. Error", "Seed")]
             facts.append(("Statistic", f"{self.statistic:.3f}"))
@@ -185,7 +198,14 @@ class PairComparison(Displayed):
         if context.first.splits[0].forward_only:  # each level has its own arrangement of the rows
             parts = [whole.among(rows) for rows in levels.rows.values()]
         test = equal_means(parts, whole.dependence, in_logs=False)
-        return Subgroups(pairs, levels, test, context.facts(), [self._sign_note(), *context.notes])
+        return Subgroups(
+            pairs,
+            levels,
+            test,
+            context.facts(),
+            [self._sign_note(), *context.notes],
+            f"Difference in {context.statistic or loss_head(context.first.task.loss)}",
+        )
 
     def fluctuation(self, window: float = 0.3, hac_lags: int | None = None) -> Fluctuation:
         """Giacomini and Rossi's test that neither forecast was better in any stretch of time.
@@ -214,6 +234,9 @@ class PairComparison(Displayed):
             axes["difference"], ["First less second"], [centre], [self.conf_int(alpha)], label, True
         )
         return figure
+
+    def _coefficients(self) -> tuple[Run, dict[str, tuple[float, float, float]]]:
+        return self._context.first, {"Difference": (self.adjusted, self.bse, self.pvalue)}
 
     def _sign_note(self) -> str:
         if statistic := self._context.statistic:

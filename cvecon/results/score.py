@@ -17,6 +17,7 @@ from cvecon.report.cells import Table
 from cvecon.report.summary import Displayed, Summary
 from cvecon.results import describe
 from cvecon.results.pair import PairComparison, compare_statistics
+from cvecon.results.wording import model_facts, shared_facts
 from cvecon.studies import statistics
 from cvecon.studies.benchmark import RSquared, r_squared
 from cvecon.studies.run import Run
@@ -66,8 +67,8 @@ class Score(Displayed, ABC):
     def summary(self, alpha: float = 0.05, *, digits: int | None = None) -> Summary:
         """The printable table."""
         run = self._result._run
-        facts = [("Formula", run.task.design.formula), ("Model", run.task.model.name)]
-        facts += [fact for fact in describe.shared_facts(run) if fact[0] != "Loss"]
+        facts = model_facts(run.task)
+        facts += [fact for fact in shared_facts(run) if fact[0] != "Loss"]
         header = ["", "estimate", "std err", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
         table = Table(header, [[SCORES[self.name], self.value, self.bse, *self.conf_int(alpha)]])
         return Summary(

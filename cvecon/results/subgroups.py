@@ -8,7 +8,7 @@ import pandas as pd
 from cvecon.errors import listing
 from cvecon.inference.equality import FTest
 from cvecon.report import plots
-from cvecon.report.cells import Cell, Estimate, PValue, Table, interval_head, lines_of
+from cvecon.report.cells import Cell, Estimate, PValue, Table, interval_head
 from cvecon.report.summary import Summary
 from cvecon.results.keyed import Keyed
 from cvecon.studies.subgroups import Levels
@@ -32,10 +32,11 @@ class Subgroups(Keyed[Any, Any]):
         test: FTest,
         facts: list[tuple[str, str]],
         notes: list[str],
+        head: str,
     ) -> None:
         super().__init__(results)
         self._levels, self._test, self._facts, self._notes = levels, test, facts, notes
-        self.statistic, self.pvalue = test.statistic, test.pvalue
+        self.statistic, self.pvalue, self._what = test.statistic, test.pvalue, head
 
     def to_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """One tidy row for each level."""
@@ -55,13 +56,16 @@ class Subgroups(Keyed[Any, Any]):
             [
                 str(level),
                 each.nobs,
-                Estimate(each.adjusted if self._paired else each.cv_error, each.bse),
+                Estimate(
+                    each.adjusted if self._paired or each._run.crossfit.left_out else each.cv_error,
+                    each.bse,
+                ),
                 each.conf_int(alpha),
                 *([PValue(each.pvalue)] if self._paired else []),
             ]
             for level, each in self.items()
         ]
-        pvalue, (top, bottom) = lines_of(PValue(self.pvalue), None, False)[0], self._test.df
+        pvalue, (top, bottom) = str(PValue(self.pvalue)), self._test.df
         notes = [
             "Standard errors are in parentheses. Each interval is for its own row.",
             f"The test that all are equal has F({top}, {bottom:.0f}) = {self.statistic:.2f} and "
@@ -75,7 +79,13 @@ class Subgroups(Keyed[Any, Any]):
                 f"Rows left out, because {self._levels.name} is missing: {self._levels.missing:,}."
             )
         title = f"Cross-Validation by {self._levels.name}"
-        return Summary(title, self._facts, Table(header, rows), notes + self._notes, digits)
+        return Summary(
+            title,
+            self._facts,
+            Table(header, rows, {2: "loss", 3: "loss"}),
+            notes + self._notes,
+            digits,
+        )
 
     def plot(self, alpha: float = 0.05) -> Any:
         """Each level's estimate and interval, as a matplotlib figure."""
@@ -86,7 +96,3 @@ class Subgroups(Keyed[Any, Any]):
     @property
     def _paired(self) -> bool:
         return hasattr(next(iter(self.values())), "difference")
-
-    @property
-    def _what(self) -> str:
-        return "Difference" if self._paired else "CV error"

@@ -148,7 +148,7 @@ def _run_again(runs: list[Run], rows: list[Array | None], lead: Run) -> tuple[li
     what = "folds" if all(unchanged) else "rows"
     note = (
         f"The models had different {what}, so they were run again on their {scored.sum():,} "
-        f"common rows with the same folds ({plan.describe(source, splits[0])})."
+        f"common rows with the same folds."
     )
     return rerun, [note]
 

@@ -28,7 +28,14 @@ class Contest:
     @property
     def lead(self) -> Run:
         """The run whose folds describe them all."""
-        return min(self.runs, key=lambda run: run.task.plan.fits_nothing)
+        return min(
+            self.runs, key=lambda run: (run.task.plan.fits_nothing, not run.crossfit.left_out)
+        )
+
+    @property
+    def thin(self) -> bool:
+        """Whether some model has effects of few rows, so that the folds misjudge it."""
+        return any(run.crossfit.left_out for run in self.runs)
 
     def of_statistic(self, own: list[Evaluation]) -> Contest:
         """The same runs with other evaluations, each of which is on its own run's rows."""
@@ -85,7 +92,9 @@ class Contest:
         """Of the lowest error, in its own standard errors."""
         own = self.evaluations
         covariance = own[0].dependence.covariance(np.array([each.column for each in own]))
-        return winners_optimism(np.array([each.error for each in own]), covariance)
+        return winners_optimism(
+            np.array([each.adjusted if self.thin else each.error for each in own]), covariance
+        )
 
     @cached_property
     def _expandable(self) -> list[int]:
