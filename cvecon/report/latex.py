@@ -82,13 +82,14 @@ def _tabular(grid: Grid, heads: list[list[str]], columns: range, room: float | N
     """`room` is the width in ems at which the labels wrap, if they must."""
 
     def label(text: str) -> str:
-        if room is None or not text:
+        if room is None or _ems(text) <= room:
             return escaping.latex(text)
         # A broken word fits even if all of its letters are wide.
         words = (
             _breakable(word, int(room) if _ems(word) > room else len(word)) for word in text.split()
         )
-        return r"\raggedright " + " ".join(words)
+        # Its last line stands beside the estimate, so that the standard error stays just beneath.
+        return rf"\parbox[b]{{{room - 0.2:.1f}em}}{{\raggedright\strut {' '.join(words)}}}"
 
     def head(lines: list[str]) -> str:
         text = r"\\".join(rf"\strut {escaping.latex(line)}" for line in lines)
@@ -98,14 +99,13 @@ def _tabular(grid: Grid, heads: list[list[str]], columns: range, room: float | N
             else rf"\begin{{tabular}}[b]{{@{{}}c@{{}}}}{text}\end{{tabular}}"
         )
 
-    stub = "l" if room is None else f"p{{{int(10 * room) / 10 - 0.2:.1f}em}}"
     rows = [[label(grid.header[0]), *(head(heads[column]) for column in columns)]]
     rows += [
         [label(as_text(line[0])), *(_cell(line[column]) for column in columns)]
         for line in grid.lines
     ]
     header, *body = (" & ".join(row) + r" \\" for row in rows)
-    opening = rf"\begin{{tabular}}{{@{{}}{stub}{'c' * len(columns)}@{{}}}}"
+    opening = rf"\begin{{tabular}}{{@{{}}l{'c' * len(columns)}@{{}}}}"
     return [opening, r"\toprule", header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]
 
 

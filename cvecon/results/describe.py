@@ -166,7 +166,8 @@ def _fallback_notes(run: Run) -> list[str]:
         )
         notes.append(
             f"{count:,} {'row was' if count == 1 else 'rows were'} not identified by the training "
-            f"fold (as with an unseen level), and predicted without {listing(map(readable, terms))}."
+            "fold (as with an unseen level), and predicted without "
+            f"{listing(map(readable, terms))}."
         )
         if design.groups is not None and design.entity is None and count == len(design):
             notes.append(

@@ -57,6 +57,7 @@ def race_table(
         for part in parts
         for column in _columns(race, part, alpha, check_flag("relative", relative))
     ]
+    columns = list({column.head: column for column in columns}.values())
     if race._whiteness:
         pvalues = race._table["whiteness_pvalue"]
         columns.insert(
