@@ -1,6 +1,7 @@
 """Peers that have no build for our Python, and so are timed in an interpreter of their own.
 
-PEER_PYTHON names that interpreter. It needs pyfixest, cvmatrix and scikit-learn, but not cvecon.
+PEER_PYTHON names that interpreter. It needs pyfixest, statsforecast, cvmatrix and scikit-learn, but
+not cvecon. lme4 is timed in R.
 """
 
 import json
@@ -11,9 +12,19 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import xlogy
 from threadpoolctl import threadpool_limits
 
-from benchmarks.shared import K, best_time, fold_loop, panel, regression
+from benchmarks.shared import (
+    K,
+    arma,
+    best_time,
+    fold_loop,
+    gravity,
+    linked_workers,
+    panel,
+    regression,
+)
 
 
 @dataclass(frozen=True)
@@ -82,6 +93,77 @@ def future(n):
         return np.concatenate(errors).mean()
 
     return peer
+
+
+def absorbed(n, predicts):
+    """pyfixest predicts NaN for an unseen level, so its error is near ours and not equal to it."""
+    import pyfixest
+
+    data, _, terms = linked_workers(n)
+
+    def losses(train, test):
+        fit = pyfixest.feols(
+            f"y ~ {terms} | worker + firm + year",
+            train,
+            vcov="iid",
+            lean=not predicts,
+            copy_data=False,
+        )
+        return np.square(test.y - fit.predict(test)).dropna() if predicts else np.zeros(1)
+
+    return fold_loop(data, losses)
+
+
+def ppml(n):
+    import pyfixest
+
+    def losses(train, test):
+        fit = pyfixest.fepois("y ~ x0 + x1 | it + jt + ij", train, vcov="iid", copy_data=False)
+        mean = fit.predict(test, type="response")
+        return (2 * (xlogy(test.y, test.y / mean) - test.y + mean)).dropna()
+
+    return fold_loop(gravity(n), losses)
+
+
+def arima(n):
+    from statsforecast.models import ARIMA
+
+    y = arma(n)
+
+    def peer():
+        forecasts = [ARIMA((2, 0, 1)).forecast(y[:end], 1)["mean"][0] for end in range(n - 100, n)]
+        return np.square(y[-100:] - forecasts).mean()
+
+    return peer
+
+
+LME4 = """
+suppressMessages(library(lme4)); data <- read.csv(file("stdin"))
+loop <- function() mean(unlist(lapply(unique(data$fold), function(k) {
+  test <- data[data$fold == k, ]
+  quick <- lmerControl(calc.derivs = FALSE)
+  fit <- lmer(y ~ x0 + x1 + (1 + x0 | id), data[data$fold != k, ], control = quick)
+  (test$y - predict(fit, test, allow.new.levels = TRUE))^2
+})))
+error <- loop()
+cat(min(replicate(3, system.time(loop())[["elapsed"]])), format(error, digits = 12))
+"""
+
+
+@dataclass(frozen=True)
+class InR(Outside):
+    """`build` is a script that reads its one argument as CSV, and prints a time and an error."""
+
+    def best_time(self, threads):
+        table = self.arguments[0].to_csv(index=False)
+        return list(
+            map(
+                float,
+                subprocess.check_output(
+                    ["Rscript", "-e", self.build], input=table, text=True
+                ).split(),
+            )
+        )
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from scipy.signal import lfilter
 from sklearn.compose import make_column_transformer
 from sklearn.model_selection import PredefinedSplit, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -65,7 +66,9 @@ def fold_loop(data, losses):
 
     def peer():
         folds = data["fold"].to_numpy()
-        return np.concatenate([losses(data[folds != k], data[folds == k]) for k in range(K)]).mean()
+        return np.concatenate(
+            [losses(data[folds != k], data[folds == k]) for k in range(folds.max() + 1)]
+        ).mean()
 
     return peer
 
@@ -97,3 +100,40 @@ def panel(n):
         names,
         terms,
     )
+
+
+def linked_workers(n, firms_per_worker=0.05, years=8):
+    """A fifth of the workers change firms each year. There are five folds."""
+    data, names, terms = regression(n, 5)
+    rng, (worker, year) = np.random.default_rng(n), np.divmod(np.arange(n), years)
+    spell = np.cumsum((rng.random(n) < 0.2) | (year == 0)) - 1
+    firm = rng.integers(max(int(firms_per_worker * n / years), 2), size=n)[spell]
+    y = data.y + np.sin(worker) + np.cos(firm) / 2 + year / 10
+    return data.assign(worker=worker, firm=firm, year=year, y=y, fold=data.fold % 5), names, terms
+
+
+def gravity(n, years=20):
+    countries = round((n / years) ** 0.5)
+    rng, (i, j, t) = (
+        np.random.default_rng(n),
+        np.indices((countries, countries, years)).reshape(3, -1),
+    )
+    x, sizes = rng.standard_normal((2, len(t))), rng.normal(0, 0.6, (2, countries, years))
+    index = (
+        2
+        + 0.3 * x[0]
+        - 0.2 * x[1]
+        + sizes[0, i, t]
+        + sizes[1, j, t]
+        + rng.normal(0, 0.7, (countries,) * 2)[i, j]
+    )
+    cells = {"it": i * years + t, "jt": j * years + t, "ij": i * countries + j}
+    y = rng.poisson(np.exp(index) * rng.gamma(4, 1 / 4, len(t)))
+    return pd.DataFrame(
+        {"y": y, "x0": x[0], "x1": x[1], **cells, "fold": rng.permutation(len(t)) % 5}
+    )
+
+
+def arma(n):
+    shocks = np.random.default_rng(n).standard_normal(n)
+    return 1 + lfilter([1, 0.4], [1, -0.5, 0.25], shocks)

@@ -64,7 +64,7 @@ def measure(name, job, size):
             f"{theirs / seconds:.2g}" if theirs < 10 * seconds else f"{theirs / seconds:.0f}"
         )
     if np.isfinite(job.tolerance):
-        error = result.to_frame()["cv_error"].min()
+        error = result.value if hasattr(result, "value") else result.to_frame()["cv_error"].min()
         assert abs(error / expected - 1) < job.tolerance, f"{name}: {error} against {expected}"
     gram = gram_time(result) if size >= 50_000 else None
     return {

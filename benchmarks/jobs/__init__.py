@@ -5,7 +5,7 @@ printed inside the timing; `peer` returns the cross-validation error on the same
 """
 
 # Importing a module registers its jobs, in the order of the table.
-from benchmarks.jobs import linear, likelihood, flexible, panel, series  # noqa: F401, I001
+from benchmarks.jobs import linear, likelihood, flexible, panel, effects, procedures, series  # noqa: F401, I001
 from benchmarks.shared import JOBS
 
 __all__ = ["JOBS"]

@@ -143,15 +143,18 @@ def twenty_models(n):
     return ours, lambda: min(scikit(linear_model.LinearRegression(), data, c)() for c in nested)
 
 
-@job("`cv_quantreg`, 10 regressors", "statsmodels", (1_000, 50_000, 200_000), 1e-4)
-def quantile(n):
-    data, names, terms = regression(n, 10)
+@job("`cv_quantreg`, 8 regressors, q = 0.75", "statsmodels", (60_000,), 1e-4, p=8, q=0.75)
+@job("`cv_quantreg`, 10 regressors", "statsmodels", (1_000, 200_000), 1e-4)
+def quantile(n, p=10, q=0.5):
+    data, names, terms = regression(n, p)
 
     def losses(train, test):
-        fit = sm.QuantReg(train.y.to_numpy(), with_constant(train, names)).fit()
-        return np.abs(test.y - fit.predict(with_constant(test, names))) / 2
+        fit = sm.QuantReg(train.y.to_numpy(), with_constant(train, names)).fit(q)
+        error = test.y - fit.predict(with_constant(test, names))
+        return error * (q - (error < 0))
 
-    return partial(cvecon.cv_quantreg, f"y ~ {terms}", data, folds="fold"), fold_loop(data, losses)
+    ours = partial(cvecon.cv_quantreg, f"y ~ {terms}", data, folds="fold", q=q)
+    return ours, fold_loop(data, losses)
 
 
 @job("`cv_ridge`", "scikit-learn")

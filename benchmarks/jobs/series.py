@@ -9,6 +9,8 @@ import statsmodels.api as sm
 from sklearn import linear_model
 
 import cvecon
+from benchmarks import peers, shared
+from benchmarks.peers import Outside
 from benchmarks.shared import K, job
 
 
@@ -105,3 +107,23 @@ def diagnostics(n, whole):
         return found if whole else SimpleNamespace(summary=lambda: found.verdict)
 
     return ours, lambda: sm.tsa.acf(blocked_lags(data, 4, 4)[:, 0], nlags=20, qstat=True)[1][-1]
+
+
+@job(
+    "ARIMA(2,0,1), 100 origins, against statsforecast", "statsforecast", (400,), 0.02, outside=True
+)
+@job("ARIMA(2,0,1), 100 origins", "statsmodels", (400,), 1e-3)
+def arima(n, outside=False):
+    y = pd.Series(shared.arma(n))
+    fit = sm.tsa.ARIMA(y, order=(2, 0, 1)).fit()
+
+    def peer():
+        fits = (
+            sm.tsa.ARIMA(y[:end].to_numpy(), order=(2, 0, 1)).fit(cov_type="none")
+            for end in range(n - 100, n)
+        )
+        return np.square(y[-100:] - [each.forecast(1)[0] for each in fits]).mean()
+
+    return partial(cvecon.cv_fitted, fit, initial=n - 100), Outside(
+        peers.arima, (n,)
+    ) if outside else peer

@@ -106,10 +106,11 @@ def cv_fitted(
 def _with_absorbed_effects(task: Task) -> Task | None:
     """The task as the formula functions would run it, if they would absorb its dummies."""
     design = task.design
-    if not task.model.absorbs:
+    one_factor = isinstance(task.model, Quantile)
+    if not (task.model.absorbs or one_factor):
         return None
     by_row = design.groups is None and design.calendar is None
-    design = design.with_absorption(Absorption(by_row=by_row))
+    design = design.with_absorption(Absorption(by_row=by_row, one_factor=one_factor))
     if design.regressors.effects is None or design.entity is not None:
         return None
     return replace(task, design=design, model=Absorbing(task.model))

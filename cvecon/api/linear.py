@@ -89,7 +89,8 @@ def cv_quantreg(
     >>> result.full_fit.params.round(3).tolist()
     [67.351, 0.686]
     """
-    return cross_validate(read_call(k, options), formula, data, Quantile(check_fraction("q", q)))
+    call, model = read_call(k, options), Quantile(check_fraction("q", q))
+    return result_of(make_task(call, read_design(call, formula, data, one_factor=True), model))
 
 
 @entry_point

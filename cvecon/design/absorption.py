@@ -21,6 +21,7 @@ class Absorption:
     declared: frozenset[frozenset[str]] = frozenset()  # written after the bar
     excluded: frozenset[frozenset[str]] = frozenset()  # endogenous terms and instruments
     by_row: bool = True  # rows are held out one by one, so that thin levels matter
+    one_factor: bool = False  # the model can absorb only the constants of its largest factor
     always: bool = False  # for the full fit: absorb the declared terms, and few others
 
 
@@ -43,6 +44,9 @@ def find_effects(
         if (declared or levels > MANY_LEVELS) if absorption.always else usual:
             slopes.setdefault(shape[0], []).append(shape[1])
 
+    if absorption.one_factor:
+        cells = [cell for cell, own in slopes.items() if None in own]
+        slopes = {max(cells, key=lambda cell: cell_codes(cell).max()): [None]} if cells else {}
     # A slope can be centred wherever another effect supplies the constants of its levels.
     constants = [cell_codes(cell) for cell, own in slopes.items() if None in own]
     for cell, own in slopes.items():
@@ -61,7 +65,9 @@ def find_effects(
         if not all(spanned(cell, slope, strictly=True) for slope in own)
     ]
     worthwhile = sum(each.width for each in parts) > MANY_LEVELS or absorption.always
-    worthwhile = worthwhile or (absorption.by_row and any(each.thin for each in parts))
+    worthwhile = worthwhile or (
+        absorption.by_row and not absorption.one_factor and any(each.thin for each in parts)
+    )
     if not (worthwhile and spanned((), None, strictly=True)):  # the columns are centred
         return None, terms
     left = tuple(

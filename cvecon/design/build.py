@@ -45,6 +45,7 @@ class Request:
     # Adds an autoregression's lags and trends to the scope, and returns their column names.
     generate: Callable[[Scope, Mapping[str, Expression]], list[str]] | None = None
     absorbs: bool = False  # whether the model can absorb effects
+    one_factor: bool = False  # or only those of one factor
     random: bool = False  # whether it has random ones
     keeps_missing: bool = False  # whether it takes rows whose regressors are missing
 
@@ -89,6 +90,7 @@ def build_design(request: Request) -> Design:
         frozenset(map(frozenset, formula.absorbed)),
         frozenset(map(frozenset, endogenous + formula.instruments)),
         by_row=timeline is None and "groups" not in side,
+        one_factor=request.one_factor,
     )
     fields = _side_fields(side, rows, source)
     for code in formula.offsets:
@@ -102,7 +104,9 @@ def build_design(request: Request) -> Design:
         formula.text,
         formula.outcomes,
         y,
-        Regressors(terms, kept, count, absorption if request.absorbs else None).detached(),
+        Regressors(
+            terms, kept, count, absorption if request.absorbs or request.one_factor else None
+        ).detached(),
         source.index.copy(),
         (np.arange(len(source)) if source.order is None else source.order)[rows],
         classes,

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -11,10 +12,12 @@ from cvecon.engine.task import Task
 from cvecon.engine.unseen import Terms, by_empty_cells, by_trial, undetermined
 from cvecon.engine.variant import Variant
 from cvecon.errors import FitError, listing
+from cvecon.numerics.matrix import Matrix
 from cvecon.splits.splits import Splits
 
 ALWAYS_KEEP_FOLDS = 20
 NEVER_KEEP_FOLDS = 100
+SMALL_CELLS = 200_000
 KEEP_CELLS = 10_000_000
 
 
@@ -28,18 +31,41 @@ class Part:
 
 
 @dataclass(frozen=True, eq=False)
+class Indices:
+    """Stands in for the (folds, rows) values of `X @ coef`, which are cheap to work out again."""
+
+    X: Matrix
+    coefs: Array  # (folds, columns)
+
+    def __len__(self) -> int:
+        return len(self.coefs)
+
+    def __getitem__(self, folds: Any) -> Array:
+        return self.X.dot(self.coefs[folds].T).T
+
+
+@dataclass(frozen=True, eq=False)
 class Pass:
     """One repeat's predictions. Apart from `point`, they are of what the loss reads."""
 
     splits: Splits
     point: Array  # (rows,)
     held_out: Array  # (rows,)
-    by_fold: Array | None  # (folds, rows): every fold's prediction of every row
+    by_fold: Array | Indices | None  # (folds, rows): every fold's prediction of every row
     parts: list[Part]
     fallbacks: dict[str, Array]  # a (rows,) mask for each rule that stood in for the usual one
     merged: bool = False  # `by_fold` is of ten merged folds, which stand in for very many
     choices: dict[int, dict[str, float]] = field(default_factory=dict)  # of a procedure, by fold
-    point_by_fold: Array | None = None  # as `by_fold`
+    point_by_fold: Array | Indices | None = None  # as `by_fold`
+    indices: Indices | None = None  # the same again, if they are a linear predictor's
+
+    def compact(self) -> Pass:
+        """For a result to keep."""
+        return (
+            replace(self, by_fold=self.indices, point_by_fold=self.indices)
+            if self.indices
+            else self
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +131,7 @@ def reading_points(crossfit: CrossFit, task: Task) -> CrossFit:
 
 def _with_left_out(crossfit: CrossFit) -> CrossFit:
     lead, first = crossfit.lead, crossfit.passes[0]
-    if not (lead.sample.thin_levels and lead.task.model.uses_effects):
+    if not (lead.sample.thin_levels and lead.task.model.steps_out):
         return crossfit
     if first.splits.leaves_one_out:
         return replace(crossfit, left_out=OneStep(lead, first.held_out, None))
@@ -181,9 +207,16 @@ def predict_pass(
         )
     held_out = _held_out(splits, whole.values)
     point = held_out if whole.point is whole.values else _held_out(splits, whole.point)
-    return Pass(
+    done = Pass(
         splits, point, held_out, whole.values, parts, fallbacks, False, whole.choices, whole.point
     )
+    coefs, plain = (
+        whole.coefs,
+        len(parts) == 1 and whole.all_at_once and whole.point is whole.values,
+    )
+    if plain and coefs is not None and coefs.ndim == 2 and whole.values.size > SMALL_CELLS:
+        return replace(done, indices=Indices(parts[0].variant.sample.X, coefs))
+    return done
 
 
 def _held_out(splits: Splits, by_fold: Array) -> Array:

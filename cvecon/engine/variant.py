@@ -38,6 +38,7 @@ class FoldPredictions:
     coefs: Array | None  # (folds, columns), if the prediction is X @ coef
     fallbacks: dict[str, Array] = field(default_factory=dict)  # as in Prediction, held out
     choices: dict[int, dict[str, float]] = field(default_factory=dict)  # of a procedure, by fold
+    all_at_once: bool = False  # a fast path left no fold to be fitted alone
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +127,11 @@ class Variant:
             values, point = self.task.loss.read(fast.prediction), fast.prediction.point
             found, pending = (
                 FoldPredictions(
-                    values, point, fast.coefs, choices=dict(enumerate(fast.choices or []))
+                    values,
+                    point,
+                    fast.coefs,
+                    choices=dict(enumerate(fast.choices or [])),
+                    all_at_once=not len(fast.pending),
                 ),
                 fast.pending,
             )

@@ -64,7 +64,7 @@ class MultiWay(Dependence):
         return (axes * roots.clip(0)) @ axes.T
 
     def cross_products(self, blocks: list[Array]) -> tuple[Array, None]:
-        return self.covariance(np.concatenate(blocks)), None
+        return self.covariance(np.concatenate([block[:, :] for block in blocks])), None
 
     def cautious_variance(self, column: Array, share: Array) -> float:
         """No way of clustering may lower the variance that another one finds."""

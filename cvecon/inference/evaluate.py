@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from cvecon.arrays import ALL, Array, group_sums, scale_rows
-from cvecon.engine.crossfit import CrossFit, Part, Pass
+from cvecon.engine.crossfit import CrossFit, Indices, Part, Pass
 from cvecon.inference.evaluation import ROUNDING, Evaluation, FoldLosses, InSample, jackknife
 from cvecon.inference.scoring import Scorer
 from cvecon.inference.variance import Dependence
@@ -19,11 +19,7 @@ def evaluate(crossfit: CrossFit, scorer: Scorer, dependence: Dependence) -> Eval
     """It changes nothing, so one CrossFit serves any loss, weights and dependence."""
     passes, share = crossfit.passes, scorer.share
     losses = [scorer.losses(each.held_out) for each in passes]
-    folds = [
-        FoldLosses(len(each.by_fold), partial(_fold_losses, scorer, each.by_fold))
-        for each in passes
-        if each.by_fold is not None
-    ]
+    folds = _folds(scorer, passes)
     loss = _average(losses)
     parts, correction, left_out = passes[0].parts, None, None
     whole = passes if crossfit.reduced else passes[:1]  # otherwise all repeats agree
@@ -35,7 +31,10 @@ def evaluate(crossfit: CrossFit, scorer: Scorer, dependence: Dependence) -> Eval
         correction = float(share @ (left_out - loss))
     else:
         fold_means, second_order = jackknife([folds], [loss], share, dependence)
-        variance = float(second_order[0, 0])
+        variance, folds = (
+            float(second_order[0, 0]),
+            _folds(scorer, [each.compact() for each in passes]),
+        )
         if not dependence.serial and not passes[0].splits.forward_only:
             correct = _burman if is_root_n(scorer, parts) else _learning_curve
             corrections = (correct(scorer, *each) for each in zip(passes, fold_means, strict=True))
@@ -46,7 +45,7 @@ def evaluate(crossfit: CrossFit, scorer: Scorer, dependence: Dependence) -> Eval
     return Evaluation(
         loss,
         influence,
-        reach * influence,
+        reach * influence if influence.any() else influence,
         share,
         correction,
         dependence,
@@ -91,7 +90,12 @@ def _average(columns: list[Array]) -> Array:
     return columns[0] if len(columns) == 1 else np.mean(columns, axis=0)
 
 
-def _fold_losses(scorer: Scorer, by_fold: Array, folds: slice) -> Array:
+def _folds(scorer: Scorer, passes: list[Pass]) -> list[FoldLosses]:
+    kept = (each.by_fold for each in passes if each.by_fold is not None)
+    return [FoldLosses(len(each), partial(_fold_losses, scorer, each)) for each in kept]
+
+
+def _fold_losses(scorer: Scorer, by_fold: Array | Indices, folds: slice) -> Array:
     return np.array([scorer.losses(predicted) for predicted in by_fold[folds]])
 
 

@@ -1,7 +1,8 @@
 """Tests between root-n models that depend on neither folds nor seed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -10,9 +11,30 @@ from cvecon.arrays import Array
 from cvecon.inference.pair_tests import PairTest, StudentTest
 from cvecon.inference.quadratic import QuadraticTest
 from cvecon.inference.variance import Dependence
+from cvecon.numerics.matrix import Matrix
 
 MAIN = 1 / 4  # of the largest weight; smaller ones are the noise in what two models share
 NEGLIGIBLE = 1 / 100  # of the standard error; a weight below it leaves the difference normal
+
+
+class Scores:
+    """The centred (directions, rows) scores `(X @ root).T * scale`, for each of the `scales`.
+
+    They are as large as the design, so they are worked out a few rows at a time.
+    """
+
+    def __init__(self, X: Matrix, root: Array, scales: Array) -> None:
+        self.X, self.root, self.scales = X, root, scales
+        self.shape = (len(scales) * root.shape[1], len(X))
+        self.means = (root.T @ X.tdot(scales.T) / len(X)).T[..., None]
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, places: tuple[slice, slice]) -> Array:
+        scores = self.X.take(places[1]).dot(self.root).T * self.scales[:, None, places[1]]
+        scores -= self.means
+        return scores.reshape(len(self), -1)[places[0]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +44,7 @@ class Expansion:
 
     error: float  # an estimate of the expected loss at this sample size
     column: Array  # (rows,)
-    scores: Array  # (directions, rows)
+    scores: Array | Scores  # (directions, rows)
     form: Array  # (directions, directions)
     # (mixtures of rows, directions): what each direction does to the index, if form is minus one.
     effects: Array | None = None
@@ -35,8 +57,11 @@ class FoldFree:
     def __init__(self, expansions: list[Expansion], dependence: Dependence, share: Array) -> None:
         self.expansions, self.dependence, self.share = expansions, dependence, share
         # Losses are taken from the first model's, so that close models keep their digits.
-        blocks = [np.array([each.column - expansions[0].column for each in expansions])]
-        blocks += [each.scores for each in expansions]
+        if dependence.serial:  # each pair's test reads the scores again
+            self.expansions = [replace(each, scores=each.scores[:, :]) for each in expansions]
+        blocks: list[Any] = [np.array([each.column for each in expansions])]
+        blocks[0] -= expansions[0].column
+        blocks += [each.scores for each in self.expansions]
         edges = np.cumsum([len(block) for block in blocks])
         self.places = [np.arange(*bounds) for bounds in pairwise(edges)]
         self.by_unit, self.long_run = dependence.cross_products(blocks)
@@ -71,8 +96,8 @@ class FoldFree:
         if self.long_run is not None:
             combination = inverse @ slopes
             explained = (
-                combination[: len(one.form)] @ one.scores
-                + combination[len(one.form) :] @ other.scores
+                combination[: len(one.form)] @ one.scores[:, :]
+                + combination[len(one.form) :] @ other.scores[:, :]
             )
             rest = self.dependence.cautious_variance(column - explained, self.share)
             weights, axes, _ = _principal(self.long_run[square], form)

@@ -67,7 +67,7 @@ class Dependence(ABC):
     def cross_products(self, blocks: list[Array]) -> tuple[Array, Array | None]:
         """Of the stacked (columns, rows) blocks: by row or group, and in a series, the long run."""
         total: Any = 0
-        for rows in chunks(blocks[0].shape[1], sum(map(len, blocks)), 2**21):
+        for rows in chunks(blocks[0].shape[1], sum(map(len, blocks)), 2**19):
             stacked = np.concatenate([block[:, rows] for block in blocks])
             total = total + stacked @ stacked.T
         return total, None
@@ -145,7 +145,7 @@ class Clustered(Dependence):
         return kurtosis_df(self.scores(column), self.count)
 
     def cross_products(self, blocks: list[Array]) -> tuple[Array, None]:
-        sums = np.concatenate([self.scores(block) for block in blocks])
+        sums = np.concatenate([self.scores(block[:, :]) for block in blocks])
         return sums @ sums.T * self.plug_in, None
 
     def cautious_variance(self, column: Array, share: Array) -> float:
@@ -217,7 +217,7 @@ class Serial(Dependence):
         return (replace(self, terms=terms).variance(column), terms) if terms < self._terms else None
 
     def cross_products(self, blocks: list[Array]) -> tuple[Array, Array]:
-        slow = np.concatenate([cosines(block, many_cosines(self.count)) for block in blocks])
+        slow = np.concatenate([cosines(block[:, :], many_cosines(self.count)) for block in blocks])
         return super().cross_products(blocks)[0], slow @ slow.T
 
     @property

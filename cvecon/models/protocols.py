@@ -86,7 +86,7 @@ class Model(ABC):
     forward_only = False  # whether it can only be trained on an unbroken past
     drops_terms = True  # whether it can be fitted again without some of the formula's terms
     absorbs = False  # whether it can absorb a factor with many levels
-    uses_effects = True  # whether predictions use the effects of their levels, if it has any
+    steps_out = True  # whether, if it has effects, `Fit.left_out` gives what its folds aim at
     takes_offset = False  # whether it reads `Sample.offset` itself
     combines = False  # whether its influence is that of other models
     adaptive = False  # whether it makes choices on its rows that its derivatives do not show

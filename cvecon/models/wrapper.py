@@ -13,7 +13,7 @@ class Wrapper(Model):
         self.inner, self.name, self.default_loss = inner, inner.name, inner.default_loss
         self.invariant, self.drops_terms = inner.invariant, inner.drops_terms
         self.takes_offset, self.adaptive = inner.takes_offset, inner.adaptive
-        self.uses_effects = inner.uses_effects
+        self.steps_out = inner.steps_out
 
     def check(self, design: Design) -> Design:
         return self.inner.check(design)

@@ -142,7 +142,7 @@ class CombinedFit(Fit):
         def predicted(candidate: Candidate, loss: Loss) -> Array:
             found = candidate.on(splits, everywhere, loss)
             if everywhere and found.by_fold is not None:
-                return np.array([candidate.scored(each) for each in found.by_fold])
+                return np.array([candidate.scored(each) for each in found.by_fold[:]])
             return self._placed(candidate, found.held_out)
 
         weights = self._by_fold(splits)

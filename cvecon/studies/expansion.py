@@ -1,14 +1,16 @@
 """A fitted model's leave-one-out error and its second-order expansion, without any folds."""
 
+from functools import lru_cache
+from typing import Any
+
 import numpy as np
-from scipy import sparse
 from scipy.linalg import block_diag
 
 from cvecon.arrays import Array
 from cvecon.engine.crossfit import CrossFit
 from cvecon.engine.left_out import left_out
 from cvecon.engine.variant import Variant
-from cvecon.inference.fold_free import Expansion
+from cvecon.inference.fold_free import Expansion, Scores
 from cvecon.inference.scoring import Scorer
 from cvecon.inference.variance import Dependence
 from cvecon.models.derivatives import Derivatives
@@ -85,29 +87,26 @@ def _proportions(derivatives: Derivatives, slopes: Array) -> Array | None:
 
 def _at_minimum(
     derivatives: Derivatives, residual: Array, ratios: Array
-) -> tuple[Array, Array, Array | None]:
+) -> tuple[Any, Array, Array | None]:
     """The minimum of a mean loss falls by half the squared gradient, in the Hessian's metric."""
     size = np.sqrt(np.abs(derivatives.bread.diagonal()).clip(1e-300))
     roots, axes = np.linalg.eigh(derivatives.bread / np.outer(size, size))
-    columns = derivatives.X.dot(size[:, None] * axes * np.sqrt(roots.clip(0))).T
+    root = size[:, None] * axes * np.sqrt(roots.clip(0))
     scales = np.sqrt(ratios / (2 * len(residual)))[:, None] * _by_equation(residual)
-    scores = np.concatenate([columns * scale for scale in scales[ratios > 0]])
-    scores -= scores.mean(axis=1, keepdims=True)
-    effects = _mixed(columns) if len(scores) == len(columns) else None
+    scores = Scores(derivatives.X, root, scales[ratios > 0])
+    effects = _mixed(derivatives.X) @ root if len(scores) == len(root) else None
     return scores, -np.eye(len(scores)), effects
 
 
-def _mixed(columns: Array) -> Array:
+def _mixed(X: Matrix) -> Array:
     """Sums of the rows with random weights, among which the columns keep their linear relations."""
-    count = columns.shape[1]
-    if count <= MIXTURES:
-        return columns.T
+    return X.toarray() if len(X) <= MIXTURES else X.group_sums(*_mixtures(len(X)))
+
+
+@lru_cache(maxsize=1)
+def _mixtures(count: int) -> tuple[Array, Array]:
     rng = np.random.default_rng(0)  # any mixtures give the same relations
-    mixture = sparse.csc_array(
-        (rng.normal(size=count), rng.integers(MIXTURES, size=count), np.arange(count + 1)),
-        (MIXTURES, count),
-    )
-    return np.array([mixture @ column for column in columns]).T
+    return rng.permutation(count) % MIXTURES, rng.normal(size=count)
 
 
 def _off_minimum(

@@ -56,7 +56,13 @@ class Run:
     @staticmethod
     def from_crossfit(task: Task, crossfit: CrossFit) -> Run:
         scorer = Scorer(crossfit, task.loss, task.loss_weights)
-        return Run(task, crossfit, scorer, evaluate(crossfit, scorer, _dependence(task, crossfit)))
+        evaluation = evaluate(crossfit, scorer, _dependence(task, crossfit))
+        return Run(
+            task,
+            replace(crossfit, passes=[each.compact() for each in crossfit.passes]),
+            scorer,
+            evaluation,
+        )
 
     def __getstate__(self) -> bytes:
         return dumps(vars(self))  # plain pickle would refuse local functions
@@ -81,7 +87,7 @@ class Run:
         """Whether one step from the full fit leaves out a row or a group as its folds do."""
         sample = self.crossfit.lead.sample
         by_row = sample.groups is None and not self.task.serial
-        stepless = sample.effects is not None and not by_row
+        stepless = sample.effects is not None and not (by_row and self.task.model.steps_out)
         return self.root_n and not (stepless or self.splits[0].partial_holdout)
 
     @property

@@ -56,7 +56,7 @@ def auc(run: Run) -> Evaluation:
     found = _evaluation(run, losses)
     if pooled or run.crossfit.left_out is not None:
         return found
-    by_fold = [np.array([placements(own) for own in each.by_fold]) for each in passes]  # type: ignore[union-attr]
+    by_fold = [np.array([placements(own) for own in each.by_fold[:]]) for each in passes]  # type: ignore[union-attr]
     fitted = run.task.target.adjust(run.scorer.sample, fitted_by_part(passes[0].parts))
     slopes = np.zeros(len(share))
     slopes[scored] = classification.auc_slopes(run.observed[scored], fitted[scored], share[scored])

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from cvecon.models.protocols import Caveat, Fit
 from cvecon.numerics.effects import Projection
 from cvecon.numerics.leave_out import SLACK
 from cvecon.numerics.leverage import is_cheap, leverage
-from cvecon.numerics.partialled import ABSORBED, UNKNOWN, Combination, Partialled
+from cvecon.numerics.partialled import ABSORBED, UNKNOWN, Combination, Partialled, vanishing
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,3 +112,12 @@ class AbsorbedDerivatives(Derivatives):
 def first_is_thin(sample: Sample) -> bool:
     assert sample.effects is not None
     return any(codes is sample.effects.parts[0].codes for codes in sample.thin_levels)
+
+
+def identified(sample: Sample, used: Array, start: Any) -> tuple[Partialled, Combination]:
+    """The independent columns on the `used` rows, and the combination that those leave open."""
+    assert sample.effects is not None
+    projection = Projection(sample.effects, 1.0 * used)
+    columns = Partialled.of(sample.X, sample.effects) if start is None else start.columns
+    columns, spanned = columns.swept(projection).whitened(projection.weights)
+    return columns, vanishing(projection, spanned)

@@ -13,7 +13,7 @@ from cvecon.design.sample import Sample
 from cvecon.errors import FitError
 from cvecon.metrics.losses import Loss
 from cvecon.metrics.prediction import Prediction
-from cvecon.models.absorbed.index import AbsorbedDerivatives, AbsorbedFit, first_is_thin
+from cvecon.models.absorbed.index import AbsorbedDerivatives, AbsorbedFit, first_is_thin, identified
 from cvecon.models.derivatives import through
 from cvecon.models.likelihood.glm import DISPERSED, GLM, offset_of
 from cvecon.models.likelihood.separated import SeparatedFit
@@ -29,7 +29,7 @@ from cvecon.numerics.effects import Projection
 from cvecon.numerics.inverse import scaled_inverse
 from cvecon.numerics.leverage import first_leverage, is_cheap, leverage
 from cvecon.numerics.matrix import Matrix
-from cvecon.numerics.partialled import Combination, Partialled, vanishing
+from cvecon.numerics.partialled import Combination, Partialled
 from cvecon.numerics.separation import Separation
 lazy from cvecon.models.adapters import absorbed
 
@@ -62,19 +62,10 @@ def fit_likelihood(model: GLM, sample: Sample, weights: Array, start: Any) -> Fi
     return SeparatedFit(finite, Separation(shares > 0, np.empty(0)), limit, finite)
 
 
-def _identified(sample: Sample, used: Array, start: Any) -> tuple[Partialled, Combination]:
-    """The independent columns on the `used` rows, and the combination that those leave open."""
-    assert sample.effects is not None
-    projection = Projection(sample.effects, 1.0 * used)
-    columns = Partialled.of(sample.X, sample.effects) if start is None else start.columns
-    columns, spanned = columns.swept(projection).whitened(projection.weights)
-    return columns, vanishing(projection, spanned)
-
-
 def _maximum(
     model: GLM, sample: Sample, problem: Problem, start: Any, fit: Combination | None = None
 ) -> AbsorbedGLMFit:
-    columns, unknown = _identified(sample, problem.weights > 0, start)
+    columns, unknown = identified(sample, problem.weights > 0, start)
     fit = fit or (_first_guess(sample, problem, columns) if start is None else start.index)
     index = fit.on(sample.X, problem.effects)[:, 0] + offset_of(sample)
     return AbsorbedGLMFit(
@@ -125,7 +116,7 @@ def _penalised(
             sample.exog, effects.matrix, np.arange(width + effects.width) < width
         )
         coef = model.penalised(replace(sample, X=X, effects=None).take(used)).coef[:, None]
-        columns, unknown = _identified(sample, problem.weights > 0, start)
+        columns, unknown = identified(sample, problem.weights > 0, start)
         centre = columns.combination.centre
         index = Combination(centre, coef[:width], coef[width:])
         index = index.plus(Combination.constant(centre @ coef[:width, 0], centre, effects))

@@ -8,9 +8,11 @@ from cvecon.design.design import Design
 from cvecon.design.sample import Sample
 from cvecon.models.absorbed.likelihood import fit_likelihood
 from cvecon.models.absorbed.linear import fit_linear
+from cvecon.models.absorbed.quantile import fit_quantile
 from cvecon.models.likelihood.glm import GLM
 from cvecon.models.likelihood.separated import SeparatedFit
 from cvecon.models.linear.iv import IV
+from cvecon.models.linear.quantile import Quantile
 from cvecon.models.protocols import Fit, Model
 from cvecon.models.wrapper import Wrapper
 from cvecon.splits.splits import Splits
@@ -32,6 +34,8 @@ class Absorbing(Wrapper):
         if start is not None:  # zero weights for the held-out rows keep the full fit's work
             sample = (start.finite if isinstance(start, SeparatedFit) else start).train
             weights = np.bincount(train.row, weights, len(sample))
+        if isinstance(self.inner, Quantile):
+            return fit_quantile(self.inner.q, sample, weights, start)
         if isinstance(self.inner, GLM):
             return fit_likelihood(self.inner, sample, weights, start)
         return fit_linear(

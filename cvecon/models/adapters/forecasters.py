@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,10 @@ from cvecon.arrays import Array
 from cvecon.errors import FitError
 from cvecon.models.adapters.results import quietly
 from cvecon.models.series.forecaster import Specification
+from cvecon.numerics.tracking import Tracker
 
 MOST_ITERATIONS = 1000  # statsmodels stops at 50, often well short of the optimum
+MOST_MISSES = 3  # of Newton's method in one run of origins, after which it is not tried
 PATHS = 10_000  # for a variance that has no closed form beyond one step
 NOT_CONVERGED = "The likelihood's optimiser did not converge. Try a smaller model, or more data."
 
@@ -55,6 +58,14 @@ class StateSpace(Specification):
                 self._on(periods).filter(params, cov_type="none").forecast(steps, exog=future)[-1]
             )
 
+    def follower(self, periods: slice, params: Array, last: int) -> Specification:
+        model = self._on(slice(periods.start, last))
+        # The likelihood of a stretch must be the sum of its periods' own, whatever follows.
+        with quietly():
+            own = model.loglikeobs(params)[: periods.stop - periods.start].sum()
+            additive = np.isclose(own, self._on(periods).loglike(params), rtol=1e-10)
+        return Follower(self, model, periods, params) if additive and not self.fixed else self
+
     def _on(self, periods: slice) -> Any:
         exog = None if self.exog is None else self.exog[periods]
         with quietly():
@@ -62,6 +73,47 @@ class StateSpace(Specification):
                 return self.model.clone(self.endog[periods], exog=exog)
             except NotImplementedError:  # a user's own class need not define clone
                 return type(self.model)(self.endog[periods])
+
+
+class Follower(Specification):
+    """One state-space model of a long stretch, of which each origin reads only its own past."""
+
+    def __init__(self, plain: StateSpace, model: Any, periods: slice, params: Array) -> None:
+        self.plain, self.model, self.misses = plain, model, 0
+        self._restart(params, periods)
+
+    def estimate(self, periods: slice, start: Array | None) -> Array:
+        with quietly():
+            found = self.tracker.maximum(periods.stop - periods.start)
+        if found is not None:
+            return self.model.transform_params(found)
+        params = self.plain.estimate(periods, start)
+        self.misses += 1
+        if self.misses <= MOST_MISSES:
+            self._restart(params, periods)
+        else:  # as at a boundary, where the likelihood is nothing like a parabola
+            self.tracker.usable = False
+        return params
+
+    def forecast(self, params: Array, periods: slice, steps: int) -> Array:
+        with quietly():
+            found = self.model.filter(params, return_ssm=True)
+
+        def at(name: str, period: int) -> Array:
+            values = getattr(found, name)
+            return values[..., period if values.shape[-1] > 1 else 0]
+
+        known = periods.stop - periods.start
+        state = found.predicted_state[:, known]  # from the periods before it
+        for period in range(known, known + steps - 1):
+            state = at("state_intercept", period) + at("transition", period) @ state
+        return at("obs_intercept", known + steps - 1) + at("design", known + steps - 1) @ state
+
+    def _restart(self, params: Array, periods: slice) -> None:
+        by_period = partial(self.model.loglikeobs, transformed=False)
+        with quietly():
+            free = self.model.untransform_params(params)
+            self.tracker = Tracker(by_period, free, periods.stop - periods.start)
 
 
 def _check_rebuilt(model: Any, result: Any) -> None:

@@ -40,7 +40,7 @@ class Mixed(Model):
         return f"Mixed model ({'REML' if self.reml else 'ML'})"
 
     @property
-    def uses_effects(self) -> bool:  # type: ignore[override]
+    def steps_out(self) -> bool:  # type: ignore[override]
         return not self.held_out
 
     def check(self, design: Design) -> Design:

@@ -1,13 +1,13 @@
 """A library's time-series model, estimated again at each origin."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from cvecon.arrays import ALL, Array, Rows, chunks
+from cvecon.arrays import ALL, Array, Rows, as_rows, chunks
 from cvecon.design.design import Design
 from cvecon.design.sample import Sample
 from cvecon.errors import FitError
@@ -17,7 +17,7 @@ from cvecon.models.protocols import NO_INFLUENCE, Fit, FoldFits, Model
 from cvecon.parallel import Workers
 from cvecon.splits.splits import Splits
 
-CHAIN = 25  # origins that start from each other's solutions; fixed, so that workers change nothing
+CHAIN = 50  # origins that start from each other's solutions; fixed, so that workers change nothing
 
 
 class Specification(ABC):
@@ -34,6 +34,13 @@ class Specification(ABC):
     @abstractmethod
     def forecast(self, params: Array, periods: slice, steps: int) -> Array:
         """The (equations,) forecast so many steps after `periods`; or the mean and the variance."""
+
+    def follower(self, periods: slice, params: Array, last: int) -> Specification:
+        """One that is quicker on stretches that start with `periods` and grow, up to `last`.
+
+        `params` are the estimates on `periods`.
+        """
+        return self
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,13 +136,19 @@ def _chain(
 ) -> list[Prediction | None]:
     """None for a fit that fails from the last solution. The engine then starts it afresh."""
     found: list[Prediction | None] = []
-    start = None
+    start, quick = None, model
+    assert sample.step is not None
+    last = int(np.searchsorted(model.steps, sample.step[splits.test(folds.stop - 1)[-1]])) + 1
     for fold in range(folds.start, folds.stop):
-        fit = ForecasterFit(model, sample.take(np.flatnonzero(splits.trains(fold))), start)
+        fit = ForecasterFit(quick, sample.take(as_rows(splits.trains(fold))), start)
         try:
             found.append(fit.predict(sample, splits.test(fold)))
+            if start is None and not splits.start.any():
+                quick = replace(
+                    model, specification=model.specification.follower(fit.periods, fit.params, last)
+                )
             start = fit.params
         except ValueError, ArithmeticError:
             found.append(None)
-            start = None
+            start, quick = None, model
     return found
