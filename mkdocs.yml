@@ -4,8 +4,13 @@ exclude_docs: "*.py"
 nav:
   - index.md
   - Guides:
+      - choosing.md
       - estimating.md
       - comparing.md
+      - tables.md
+      - selection.md
+      - scores.md
+      - effects.md
       - time-series.md
       - forecasts.md
       - panels.md
@@ -13,11 +18,15 @@ nav:
       - data.md
       - large-jobs.md
       - coming-from.md
+      - glossary.md
   - Examples:
       - examples/quickstart.md
       - examples/horse_race.md
       - examples/three_learners.md
+      - examples/targeting.md
       - examples/panel.md
+      - examples/wage_effects.md
+      - examples/counterfactual.md
       - examples/inflation.md
       - examples/forecast_race.md
       - examples/volatility.md
@@ -28,6 +37,7 @@ nav:
       - calibration.md
       - reproductions.md
       - speed.md
+      - speed-tables.md
   - api.md
   - contributing.md
   - changelog.md

@@ -22,6 +22,18 @@ from benchmarks.shared import best_time
 from benchmarks.tables import publish
 from cvecon.design import formula
 
+HEADLINES = {
+    ("OLS, 20 regressors and 30 text levels", "200,000"),
+    ("OLS, three absorbed effects", "500,000"),
+    ("Three-way PPML", "50,000"),
+    ("`cv_logit`, 50 regressors", "200,000"),
+    ("`cv_iv`", "200,000"),
+    ("`cv_quantreg`, 8 regressors, q = 0.75", "60,000"),
+    ("`cv_lasso`, tuned, 100 regressors", "100,000"),
+    ("Random slopes, groups of 10", "10,000"),
+    ("ARIMA(2,0,1), 100 origins", "400"),
+}
+
 
 def peak_bytes(function):
     tracemalloc.start()
@@ -105,6 +117,17 @@ def main():
                 rows.append(measure(name, job, size))
                 print(*rows[-1].values(), sep=" | ", file=sys.stderr, flush=True)
     publish("speed", [*rows, *([] if args.only else [import_row()])], args.write)
+    headlines = [
+        {
+            "Job": row["Job"],
+            "Rows": row["Rows"],
+            "Peer": row["Peer"],
+            "Times as fast": row["Ratio, 1 thread"],
+        }
+        for row in rows
+        if (row["Job"], row["Rows"]) in HEADLINES
+    ]
+    publish("headline", headlines, args.write)
 
 
 if __name__ == "__main__":

@@ -20,7 +20,13 @@ def publish(name, rows, write):
     if not write:
         return
     marker = f"<!-- {name} -->"
-    (page,) = (page for page in DOCS.glob("*.md") if marker in page.read_text("utf-8"))
     pattern = re.compile(f"{re.escape(marker)}.*{re.escape(marker)}", re.DOTALL)
-    text = pattern.sub(lambda _: f"{marker}\n\n{table}\n\n{marker}", page.read_text("utf-8"))
-    page.write_text(text, "utf-8")
+    pages = [
+        page
+        for page in (DOCS.parent / "README.md", *DOCS.glob("*.md"))
+        if marker in page.read_text("utf-8")
+    ]
+    assert pages, f"No page has {marker}."
+    for page in pages:
+        text = pattern.sub(lambda _: f"{marker}\n\n{table}\n\n{marker}", page.read_text("utf-8"))
+        page.write_text(text, "utf-8")

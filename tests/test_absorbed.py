@@ -13,6 +13,7 @@ import statsmodels.formula.api as smf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from linearmodels.iv.absorbing import AbsorbingLS
+from sklearn.linear_model import Ridge
 
 import cvecon
 from cvecon import cv_glm, cv_iv, cv_logit, cv_ols, cv_panel, cv_poisson
@@ -302,3 +303,32 @@ def test_panels_with_more_periods_than_individuals_equal_dummies():
         return test.y - error + error.groupby(test.worker).transform("mean")
 
     assert result.pointwise.predicted.to_numpy() == pytest.approx(by_fold(data, predict, "f"))
+
+
+def test_a_rival_that_learns_the_same_effects_is_compared_at_the_same_size():
+    data = workers(300, 5, 4)
+    effects, pooled = cv_ols("y ~ x | worker", data), cv_ols("y ~ x", data)
+    rivals = [
+        cvecon.cv_learner("y ~ x + C(worker)", data, learner=Ridge(1e-4)),
+        cvecon.cv_ridge("y ~ x + C(worker)", data, penalty=1e-7),
+        cvecon.compare([effects, pooled]).average([0.99, 0.01]),
+    ]
+    for rival in rivals:
+        pair = effects.compare(rival)
+        assert pair.adjusted == pytest.approx(pair.difference) and "on the folds" in text(pair)
+    blind = effects.compare(cvecon.cv_learner("y ~ x", data, learner=Ridge()))
+    assert blind.adjusted < blind.difference - 0.05
+
+
+def test_slopes_alone_refuse_to_predict_new_rows():
+    with pytest.raises(ValueError, match="cannot predict new rows"):
+        cv_ols("y ~ x + w | worker", workers()).full_fit.predict(workers()[["x", "w"]])
+
+
+def test_quantiles_with_many_levels_equal_dummies(with_dummies):
+    data = workers(260, 5, 6)
+    options = {"k": 2, "q": 0.5}
+    ours = cvecon.cv_quantreg("y ~ x + w + C(worker)", data, **options)
+    plain = with_dummies(cvecon.cv_quantreg, "y ~ x + w + C(worker)", data, **options)
+    assert absorbs(ours)
+    assert ours.pointwise.predicted.to_numpy() == pytest.approx(plain.pointwise.predicted, abs=1e-6)

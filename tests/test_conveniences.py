@@ -115,3 +115,17 @@ def test_a_label_says_what_a_pipeline_is(data):
         cv_learner("y ~ x", data, learner=learner).to_frame().model[0]
         == "StandardScaler + GridSearchCV(Ridge)"
     )
+
+
+def test_full_fit_predicts_with_the_formulas_offset(data):
+    new = data[:5]
+    linear = cv_ols("y ~ x + offset(w)", data).full_fit
+    assert linear.predict(new).to_numpy() == pytest.approx(
+        linear.params @ [1 + 0 * new.x, new.x] + new.w
+    )
+    counts = cv_poisson("count ~ x + offset(np.log(exposure))", data).full_fit
+    assert counts.predict(new).to_numpy() == pytest.approx(counts.predict()[:5])
+    with pytest.raises(ValueError, match="pass exposure="):
+        cv_learner("count ~ x + offset(w)", data, learner=Ridge())
+    with pytest.raises(ValueError, match="the outcome itself"):
+        cv_ols("y ~ lag(y, range(3))", data, time="time")

@@ -171,3 +171,23 @@ def test_unlinked_periods_under_a_dominant_weight(data):
         for shift in (0, 70)
     )
     assert_same(first, second, 1e-6)
+
+
+@pytest.mark.parametrize("discrete", [False, True])
+def test_quantile_folds_from_the_rows_near_the_plane_equal_refits(discrete):
+    data = make_data(8000)
+    data = data.assign(y=data.y.round(1), x=data.x.round()) if discrete else data
+    options = {"k": 10, "q": 0.75, "weights": None if discrete else "weight"}
+    fast = cvecon.cv_quantreg("y ~ x + g", data, **options)
+    assert not np.isnan(fast._run.crossfit.main.fit.fold_coefs(fast._run.splits[0])).all()
+    assert_same(fast, cvecon.cv_quantreg("y ~ x + g", data, engine="refit", **options), 1e-7)
+
+
+def test_a_large_linear_result_works_out_its_folds_again():
+    data = make_data(50_000)
+    first, second = cvecon.cv_ols("y ~ x", data), cvecon.cv_ols("y ~ w", data)
+    assert not isinstance(first._run.crossfit.passes[0].by_fold, np.ndarray)
+    plain = [cvecon.cv_ols(f, data, loss="absolute", engine="refit") for f in ("y ~ x", "y ~ w")]
+    assert_same(first.rescore("absolute"), plain[0])
+    found = cvecon.compare([first, second], loss="absolute").test_pairs("refined").bse[0]
+    assert found == pytest.approx(plain[0].compare(plain[1], method="refined").bse)

@@ -256,7 +256,7 @@ def test_a_table_of_models_by_horizons():
     race = cvecon.compare(models, baseline="Walk")
     ratio = np.sqrt(models["Window"][4].cv_error / models["Walk"][4].cv_error)
     assert race.table.relative_rmse[4, "Window"] == pytest.approx(ratio)
-    cell = race.summary().as_frame().loc["Window", "h = 4"]
+    cell = race.summary().as_frame().loc["Window", "Relative RMSE, h = 4"]
     assert cell.startswith(f"{ratio:.3f}") and ("†" in cell) == (
         "Window" in race.confidence_set()[4]
     )

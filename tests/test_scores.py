@@ -16,7 +16,7 @@ from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import r2_score
 
-from cvecon import cv_learner, cv_logit, cv_ols, cv_predictions
+from cvecon import compare, cv_learner, cv_logit, cv_ols, cv_predictions
 from cvecon.metrics.classification import auc
 from tests.data import text
 from tests.samples import applicants
@@ -160,3 +160,35 @@ def test_plots_and_notebook_tables(data):
     for each in (result.by("g"), result.importance()):
         assert len(each.plot().axes[0].get_yticks()) == len(each)
         assert "<table" in each._repr_html_()
+
+
+def test_a_subgroup_stays_one_in_a_comparison(data):
+    first = cv_ols("y ~ x0", data)
+    second = cv_ols("y ~ x1", data.assign(x1=data.x1.mask(data.index % 7 == 0)))
+    expected = first.compare(second).by("g")["a"]
+    found = first.by("g")["a"].compare(second.by("g")["a"])
+    assert (found.difference, found.pvalue) == pytest.approx((expected.difference, expected.pvalue))
+    assert "g = a" in text(found)
+    for other in (first.by("g")["b"], first):
+        with pytest.raises(ValueError, match="different subgroups"):
+            first.by("g")["a"].compare(other)
+
+
+def test_comparisons_survive_pickling(data):
+    first, second = cv_logit("binary ~ x0 + g", data), cv_logit("binary ~ x1", data)
+    pair = first.compare(second)
+    for each in (
+        pair,
+        pair.by("g"),
+        first.importance(),
+        first.score("auc").compare(second),
+        compare([first, second]),
+    ):
+        printed = text(each)
+        assert text(pickle.loads(pickle.dumps(each))) == printed
+
+
+def test_a_constant_has_no_calibration_slope(data):
+    for k in (5, "loo"):
+        with pytest.raises(ValueError, match="one constant"):
+            cv_ols("y ~ 1", data, k).score("calibration_slope")

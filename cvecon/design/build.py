@@ -126,6 +126,7 @@ def build_design(request: Request) -> Design:
         recipe=_recipe(scope, inputs),
         assumed_known=tuple(sorted(inputs - set(scope.lags) - set(generated))),
         frame=source.kept,
+        offset_terms=tuple(zip(formula.offsets, strict=True)),
         **fields,
     )
     if timeline is None:

@@ -42,9 +42,12 @@ class Design:
     loss_weights: Array | None = None
     trials: Array | None = None
     offset: Array | None = None
+    offset_terms: tuple[Term, ...] = ()  # the formula's own part of it
     auxiliary: Array | None = None
     groups: Array | None = None
     clusters: Array | None = None  # (rows, 1 or 2) codes, which leave the folds alone
+    subgroup: Array | None = None  # 1 in the only rows to score, 0 in others, -1 if never scored
+    subgroup_name: str = ""
     strata: Array | None = None
     folds: Array | None = None
     fold_names: pd.Index | None = None

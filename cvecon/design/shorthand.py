@@ -42,12 +42,12 @@ def with_single_lags(text: str, names: Mapping[str, Any]) -> str:
     for start in reversed([start for start in starts if start in own]):
         stops = (j + 1 for j in range(start, len(text)) if text[j] == ")")
         stop = next((j for j in stops if text.count("(", start, j) == text.count(")", start, j)), 0)
-        if listed := _listed_lags(text[start:stop], names):
+        if listed := _listed_lags(text[start:stop], names, text.partition("~")[0]):
             text = f"{text[:start]}({listed}){text[stop:]}"
     return text
 
 
-def _listed_lags(code: str, names: Mapping[str, Any]) -> str | None:
+def _listed_lags(code: str, names: Mapping[str, Any], outcome: str) -> str | None:
     try:
         call: Any = ast.parse(code, mode="eval").body
         variable, periods = (*call.args, *(each.value for each in call.keywords))
@@ -57,6 +57,8 @@ def _listed_lags(code: str, names: Mapping[str, Any]) -> str | None:
     if np.ndim(lags) != 1:
         return None
     name = ast.unparse(variable)
+    if 0 in lags and name.replace(" ", "") == outcome.replace(" ", ""):
+        raise FormulaError(f"Lag 0 of {name} is the outcome itself. Start at 1, as in range(1, 5).")
     now = name if isinstance(variable, ast.Name | ast.Call) else f"I({name})"
     return " + ".join(f"lag({name}, {lag})" if lag else now for lag in lags)
 

@@ -131,7 +131,7 @@ def reading_points(crossfit: CrossFit, task: Task) -> CrossFit:
 
 def _with_left_out(crossfit: CrossFit) -> CrossFit:
     lead, first = crossfit.lead, crossfit.passes[0]
-    if not (lead.sample.thin_levels and lead.task.model.steps_out):
+    if lead.task.at_fold_size or not (lead.sample.thin_levels and lead.task.model.steps_out):
         return crossfit
     if first.splits.leaves_one_out:
         return replace(crossfit, left_out=OneStep(lead, first.held_out, None))

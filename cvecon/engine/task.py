@@ -29,6 +29,7 @@ class Task:
     notes: tuple[str, ...] = ()
     season: int | None = None
     only: Array | None = None  # rows that may be scored, when another model cannot score all
+    at_fold_size: bool = False  # no correction applies, because a rival can have none
     default_loss: bool = False  # the user named none
 
     @property
@@ -66,6 +67,8 @@ class Task:
         scored = scored if self.only is None else scored & self.only
         if self.design.loss_weights is not None:
             scored = scored & (self.design.loss_weights > 0)
+        if self.design.subgroup is not None:
+            scored = scored & (self.design.subgroup == 1)
         if scored.sum() < 2:
             raise ValueError(f"Only {scored.sum()} rows can be scored. More data is needed.")
         return scored

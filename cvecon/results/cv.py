@@ -159,8 +159,7 @@ class CVResults(Displayed, InMaketables):
         """
         run, levels = self._run, find_levels(self._run, column)
         results = {
-            level: CVResults(on_level(run, rows), self._given_fit)
-            for level, rows in levels.rows.items()
+            level: CVResults(on_level(run, levels, level), self._given_fit) for level in levels.rows
         }
         parts = [each._run.evaluation for each in results.values()]
         test = equal_means(parts, run.evaluation.dependence, in_logs=self._loss_range != "signed")

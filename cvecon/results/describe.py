@@ -13,7 +13,6 @@ from cvecon.inference.variance import TwoWay
 from cvecon.metrics.losses import Check, Equations, hit
 from cvecon.models.protocols import Caveat
 from cvecon.report.cells import PValue
-from cvecon.report.prose import readable
 from cvecon.studies.run import Run
 
 FEW_GROUPS = 20
@@ -69,9 +68,7 @@ def model_notes(run: Run) -> list[str]:
     notes += variant.fit.notes()
     kept = {*variant.sample.names, "Intercept"}
     if absorbed := [name for name in variant.design.sample.names if name not in kept]:
-        notes.append(
-            Caveat(f"Absorbed by the model, and left out: {listing(map(readable, absorbed), 12)}.")
-        )
+        notes.append(Caveat(f"Absorbed by the model, and left out: {listing(absorbed, 12)}."))
     notes += task.notes
     if design.classes is not None and len(design.classes) == 2 and design.classes != (0, 1):
         notes.append(f"The outcome is 1 for {design.classes[1]} and 0 for {design.classes[0]}.")
@@ -110,7 +107,7 @@ def _time_notes(run: Run) -> list[str]:
     task, design, notes = run.task, run.task.design, []
     rolling = run.splits[0].forward_only
     if (task.serial or rolling) and design.assumed_known:
-        known = listing(map(readable, design.assumed_known), 12)
+        known = listing(design.assumed_known, 12)
         notes.append(f"Assumed known in the period that is predicted: {known}.")
     if task.serial and not design.dated:
         notes.append("There are no dates, so the row order is taken as time order, oldest first.")
@@ -145,8 +142,11 @@ def _row_notes(run: Run) -> list[str]:
         notes.append(
             f"Rows dropped: {', '.join(f'{n:,} with {c}' for c, n in causes.items() if n)}."
         )
-    unscored = int(np.sum((run.splits[0].fold_of_row >= 0) & ~run.scored))
-    if unscored:
+    wanted = run.splits[0].fold_of_row >= 0
+    if design.loss_weights is not None and (idle := int(np.sum(design.loss_weights == 0))):
+        wanted = wanted & (design.loss_weights > 0)
+        notes.append(f"Rows that only train, because their loss has no weight: {idle:,}.")
+    if design.subgroup is None and (unscored := int(np.sum(wanted & ~run.scored))):
         why = (
             run.task.target.why_unscored if run.task.only is None else "a model cannot predict them"
         )
@@ -167,7 +167,7 @@ def _fallback_notes(run: Run) -> list[str]:
         notes.append(
             f"{count:,} {'row was' if count == 1 else 'rows were'} not identified by the training "
             "fold (as with an unseen level), and predicted without "
-            f"{listing(map(readable, terms))}."
+            f"{listing(terms)}."
         )
         if design.groups is not None and design.entity is None and count == len(design):
             notes.append(

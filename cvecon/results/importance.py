@@ -10,7 +10,6 @@ from cvecon.design.formula import Term
 from cvecon.parallel import SERIAL
 from cvecon.report import plots
 from cvecon.report.cells import Cell, Estimate, PValue, Table
-from cvecon.report.prose import readable
 from cvecon.report.summary import Summary
 from cvecon.results import describe
 from cvecon.results.keyed import Keyed
@@ -55,7 +54,7 @@ class Importance(Keyed[str, PairComparison]):
         ]
         rows: list[list[Cell]] = [
             [
-                readable(str(term)),
+                str(term),
                 Estimate(row["adjusted"], row["bse"], row["pvalue_adjusted"]),
                 (row["lower"], row["upper"]),
                 PValue(row["pvalue_adjusted"]),

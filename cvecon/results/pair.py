@@ -191,8 +191,10 @@ class PairComparison(Displayed, InMaketables):
         context, whole = self._context, self._context.difference()
         levels = find_levels(context.first, column)
         pairs = {
-            level: context.again(on_level(context.first, rows), on_level(context.second, rows))
-            for level, rows in levels.rows.items()
+            level: context.again(
+                on_level(context.first, levels, level), on_level(context.second, levels, level)
+            )
+            for level in levels.rows
         }
         parts = [each._context.difference() for each in pairs.values()]
         if context.first.splits[0].forward_only:  # each level has its own arrangement of the rows

@@ -133,6 +133,7 @@ def _metric(race: Any, metric: Any, relative: bool) -> list[Column]:
         head = what = unit = loss_head(loss)
         if metric == "error":
             head, unit = error_head(loss), "loss"
+            head = f"Adjusted {head}" if race._contest.thin else head
             what, power = ("RMSE", 0.5) if loss.name == "squared" else (what, 1.0)
         if relative and loss.signed:
             raise ValueError(f"The {loss.name} loss can be negative, so its ratios mean nothing.")

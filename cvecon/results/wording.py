@@ -55,6 +55,8 @@ def shared_facts(run: Run) -> list[tuple[str, str]]:
         ("Seed", Fact(str(plan.seed))),
         ("Std. Error", Fact(run.evaluation.dependence.label, _dependence(run))),
     ]
+    if subgroup := task.design.subgroup_name:
+        facts.append(("Subgroup", Fact(subgroup, f"Only rows with {subgroup} are scored.")))
     if plan.horizon > 1:
         facts.append(
             ("Horizon", Fact(str(plan.horizon), f"The horizon is {plan.horizon} periods."))

@@ -13,7 +13,7 @@ from cvecon.engine.task import Task
 from cvecon.metrics.names import find_loss
 from cvecon.options import Default
 from cvecon.splits.plan import Plan
-from cvecon.studies.comparability import check_same_task
+from cvecon.studies.comparability import check_same_task, learns_levels_unadjusted
 from cvecon.studies.contest import Contest
 from cvecon.studies.rolling import on_common_dates
 from cvecon.studies.run import Run
@@ -71,6 +71,19 @@ def align(named: Mapping[Any, Run]) -> Contest:
             for old, new, own in zip(runs, again, rows, strict=True)
         )
         runs, notes = again, notes + (told if any(refitted) else [])
+    thin = [
+        codes
+        for run in runs
+        if run.crossfit.left_out
+        for codes in run.crossfit.lead.sample.thin_levels
+    ]
+    if thin and any(learns_levels_unadjusted(run, thin) for run in runs):
+        runs = [run.at_fold_size() for run in runs]
+        notes.append(
+            "Many effects rest on few rows, and not every model's error can be adjusted for that. "
+            "All are compared as fitted on the folds, which favours models without those effects. "
+            "Use more folds to lessen that."
+        )
     return Contest(runs, [run.evaluation for run in runs], notes)
 
 

@@ -3,9 +3,11 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from cvecon.arrays import Array
+from cvecon.arrays import Array, is_nested
 from cvecon.metrics.losses import Custom
+from cvecon.numerics.effects import FEWEST_THIN_LEVELS
 from cvecon.studies.run import Run
 
 
@@ -44,6 +46,11 @@ def check_same_task(pair: str, first: Run, second: Run, rows: Any, other_rows: A
             f"outcomes, {a.outcome} and {b.outcome}",
             "Score both on one scale: for a log model, pass retransform='duan' to cv_ols.",
         )
+    marks = both(
+        *(np.ones(len(d)) if d.subgroup is None else d.subgroup for d in (a.design, b.design))
+    )
+    if (marks[0] + marks[1] == 1).any():
+        refuse("subgroups", "To test that subgroups are equal, read the pvalue of by().")
     if not _same_loss(first, second):
         refuse(f"losses, {a.loss.name} and {b.loss.name}", "Pass the same loss= to both.")
     if a.loss_weights is not None or b.loss_weights is not None:
@@ -85,6 +92,25 @@ def check_same_task(pair: str, first: Run, second: Run, rows: Any, other_rows: A
                     f"splits: {name} is {values[0]!r} and {values[1]!r}",
                     f"Give both the same {name}=.",
                 )
+
+
+def learns_levels_unadjusted(run: Run, thin: list[Array]) -> bool:
+    """Whether a model can learn these levels' effects, yet has only its folds' error to show.
+
+    A learner can do so from any column that is constant within levels and tells many of them apart.
+    """
+    if run.crossfit.left_out is not None or run.task.plan.fits_nothing:
+        return False
+    if candidates := getattr(run.task.model, "candidates", None):
+        return any(each.crossfit.lead.sample.thin_levels for each in candidates.values())
+    factors = run.crossfit.lead.design.regressors.used
+    readable = (each for each in factors if each.categorical or not run.root_n)
+    columns = (pd.factorize(each.values.reshape(len(thin[0]), -1)[:, 0])[0] for each in readable)
+    return any(
+        column.max() + 1 >= FEWEST_THIN_LEVELS and is_nested(codes, column)
+        for column in columns
+        for codes in thin
+    )
 
 
 def _same_loss(first: Run, second: Run) -> bool:

@@ -1,7 +1,9 @@
 """The default tests between models that share their rows."""
 
+import pickle
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from cvecon.inference.confidence_set import set_pvalues, winners_optimism
 from cvecon.inference.evaluation import Evaluation
 from cvecon.inference.fold_free import FoldFree
 from cvecon.inference.pair_tests import PairTest, StudentTest
+from cvecon.parallel import dumps
 from cvecon.studies.run import Run
 
 
@@ -19,11 +22,20 @@ class Contest:
 
     def __init__(self, runs: list[Run], evaluations: list[Evaluation], notes: list[str]) -> None:
         self.runs, self.evaluations, self.notes = runs, evaluations, notes
-        if any(each.left_out is not None for each in evaluations):  # each has its own thin levels
+        if any(run.crossfit.lead.sample.thin_levels for run in runs):  # each has its own
             dimensions = [codes for each in evaluations for codes in each.dependence.dimensions]
             shared = clustered(dimensions, runs[0].scored)
             self.evaluations = [replace(each, dependence=shared) for each in evaluations]
         self._tests: dict[tuple[int, int], PairTest] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Its caches and the evaluations hold local functions, which plain pickle would refuse."""
+        return {
+            "pickled": dumps({name: vars(self)[name] for name in ("runs", "evaluations", "notes")})
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(pickle.loads(state["pickled"]), _tests={})
 
     @property
     def lead(self) -> Run:

@@ -57,6 +57,7 @@ class Run:
     def from_crossfit(task: Task, crossfit: CrossFit) -> Run:
         scorer = Scorer(crossfit, task.loss, task.loss_weights)
         evaluation = evaluate(crossfit, scorer, _dependence(task, crossfit))
+        evaluation = replace(evaluation, correction=None) if task.at_fold_size else evaluation
         return Run(
             task,
             replace(crossfit, passes=[each.compact() for each in crossfit.passes]),
@@ -88,7 +89,9 @@ class Run:
         sample = self.crossfit.lead.sample
         by_row = sample.groups is None and not self.task.serial
         stepless = sample.effects is not None and not (by_row and self.task.model.steps_out)
-        return self.root_n and not (stepless or self.splits[0].partial_holdout)
+        return self.root_n and not (
+            stepless or self.task.at_fold_size or self.splits[0].partial_holdout
+        )
 
     @property
     def noisy(self) -> bool:
@@ -160,6 +163,10 @@ class Run:
         if type(loss).read is Loss.read:
             return Run.from_crossfit(task, reading_points(self.crossfit, task))
         return Run.of(task, self.splits)
+
+    def at_fold_size(self) -> Run:
+        crossfit = replace(self.crossfit, left_out=None)
+        return Run.from_crossfit(replace(self.task, at_fold_size=True), crossfit)
 
     def restricted(self, rows: Array) -> Run:
         """The same fits, scored on fewer rows."""

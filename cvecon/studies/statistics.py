@@ -81,7 +81,12 @@ def calibration_slope(run: Run) -> Evaluation:
     """The predictions are taken as given, as is usual for this slope."""
     if run.predicted.shape != run.scored.shape:
         raise ValueError("The calibration slope needs one number as each row's prediction.")
-    metric = classification.calibration_slope
+    splits, metric = run.splits[0], classification.calibration_slope
+    if not (run.task.plan.fits_nothing or splits.forward_only):
+        # Otherwise it would measure only how the folds' means move against their held-out rows.
+        fits = np.asarray(run.crossfit.passes[0].point_by_fold[:])  # type: ignore[index]
+        if np.ptp(fits[:, run.scored], axis=1).max() <= 1e-12 * np.abs(fits[:, run.scored]).max():
+            raise ValueError("Each fit predicts one constant, so there is no calibration slope.")
     return _evaluation(run, [_as_losses(run, metric, each.point) for each in run.crossfit.passes])
 
 

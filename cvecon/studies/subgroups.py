@@ -1,6 +1,6 @@
 """Finds the scored rows of each level of a column."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -62,8 +62,10 @@ def find_levels(run: Run, column: Any) -> Levels:
     return Levels(name, usable, small, int(np.sum(codes < 0)))
 
 
-def on_level(run: Run, rows: Array) -> Run:
-    """`rows` is a mask of the run's scored rows."""
-    mask = run.scored.copy()
-    mask[run.scored] = rows
-    return run.restricted(mask)
+def on_level(run: Run, levels: Levels, level: Any) -> Run:
+    """It stays with the design, so that it holds when a comparison runs the model again."""
+    marks, design = np.full(len(run.scored), -1, dtype=np.int8), run.task.design
+    marks[run.scored] = levels.rows[level]
+    name = ", ".join(filter(None, [design.subgroup_name, f"{levels.name} = {level}"]))
+    task = replace(run.task, design=replace(design, subgroup=marks, subgroup_name=name))
+    return Run.from_crossfit(task, replace(run.crossfit, scored=marks == 1))

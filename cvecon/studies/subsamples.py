@@ -93,7 +93,10 @@ class Sampler:
                 "Subsampling individuals would ignore shocks common to a period, so it cannot "
                 f"test target={self.lead.target.name!r}. Use the default method."
             )
-        if any(run.crossfit.left_out for run in runs) or self.lead.design.clusters is not None:
+        if (
+            any(run.crossfit.lead.sample.thin_levels for run in runs)
+            or self.lead.design.clusters is not None
+        ):
             raise ValueError(
                 "Subsampling draws the units that the folds hold out. With cluster=, or with "
                 "effects of few rows each, those are not independent. Use the default method."

@@ -12,6 +12,7 @@ from cvecon.api.common import Call, make_task, read_design
 from cvecon.api.mixed import mixed_task
 from cvecon.api.recovery.from_statsmodels import columns_of, rows_of, shift_of
 from cvecon.api.recovery.rows import Recovered, as_fitted, from_index, with_dependence
+from cvecon.arrays import is_nested
 from cvecon.design.formula import Formula, RandomTerm, Term
 from cvecon.engine.task import Task
 from cvecon.models.likelihood.families import make_family
@@ -73,9 +74,13 @@ def absorbing_task(call: Call, result: Any) -> Task:
         cell = tuple(_factor(rows, name, each.cat[name]) for name in each.cat)
         absorbed += [(*cell, name) for name in rows.add(each.cont.columns, each.cont)] or [cell]
     formula = replace(formula, terms=(*formula.terms, *absorbed), absorbed=tuple(absorbed))
-    call = with_dependence(
-        call, result.cov_config.get("clusters"), result.cov_type == "kernel", len(rows.used)
-    )
+    clusters, unchanged = result.cov_config.get("clusters"), call
+    call = with_dependence(call, clusters, result.cov_type == "kernel", len(rows.used))
+    if call is not unchanged and call.options["groups"] is not None:
+        # Holding out whole clusters would leave the effects inside them nothing to predict.
+        groups = pd.factorize(call.options["groups"])[0]
+        if any(is_nested(pd.factorize(own.cat[name])[0], groups) for name in own.cat):
+            call = replace(call, options={**unchanged.options, "cluster": (groups,)})
     call = rows.aligned(call, model.weights.ndarray.ravel())
     design = read_design(call, _with_columns(formula, rows), rows.data(), absorbs=True)
     return make_task(call, design, OLS())

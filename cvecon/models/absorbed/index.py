@@ -1,6 +1,5 @@
 """What all fits with absorbed effects share."""
 
-import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -41,10 +40,7 @@ class AbsorbedFit(Fit):
     def notes(self) -> list[str]:
         assert self.train.effects is not None
         parts = self.train.effects.parts
-        counted = (
-            f"{re.sub(r'\bC\((\w+)\)', r'\1', each.name)} ({each.levels:,} levels)"
-            for each in parts
-        )
+        counted = (f"{each.name} ({each.levels:,} levels)" for each in parts)
         notes = [f"Absorbed effects: {', '.join(counted)}."]
         if alone := np.any([each.sizes[each.codes] == 1 for each in parts], axis=0).sum():
             notes.append(f"Rows that are alone in their level (singletons): {alone:,}.")

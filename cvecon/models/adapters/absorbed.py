@@ -22,7 +22,7 @@ def least_squares(design: Design, projection: Projection) -> Any:
     weights = design.weights
     model = OLS(y, X, hasconst=False) if weights is None else WLS(y, X, weights, hasconst=False)
     model.df_resid = len(y) - X.shape[1] - _rank(projection)
-    return results.with_note(model.fit(**_clustered(design.clustering)), _note(projection))
+    return _for_users(model.fit(**_clustered(design.clustering)), projection)
 
 
 def instrumented(design: Design, projection: Projection, method: str) -> Any:
@@ -62,16 +62,26 @@ def likelihood(design: Design, projection: Projection, model: Any, index: Array)
         )
         library.df_resid -= _rank(projection)
         clusters = None if design.clustering is None else design.clustering[used]
-        return results.with_note(library.fit(params, **_clustered(clusters)), _note(projection))
+        return _for_users(library.fit(params, **_clustered(clusters)), projection)
 
 
 def _clustered(clusters: Array | None) -> dict[str, Any]:
     return {} if clusters is None else {"cov_type": "cluster", "cov_kwds": {"groups": clusters}}
 
 
-def _note(projection: Projection) -> str:
+def _for_users(result: Any, projection: Projection) -> Any:
+    result._results._transform_predict_exog = _own_rows_only
     names = ", ".join(each.name for each in projection.effects.parts)
-    return f"The regressors are taken about the absorbed effects: {names}."
+    return results.with_note(result, f"The columns are taken about the absorbed effects: {names}.")
+
+
+def _own_rows_only(exog: Any, transform: bool = True) -> tuple[None, None]:
+    if exog is not None:
+        raise ValueError(
+            "This result has only the slopes, so it cannot predict new rows. Write the effects as "
+            "C(firm) to get their dummies, or read the held-out predictions in pointwise."
+        )
+    return None, None
 
 
 def _rank(projection: Projection) -> int:

@@ -183,7 +183,21 @@ def with_formula(result: Any, design: Design, columns: Any = slice(None)) -> Any
         if design.shown_columns is not None:
             columns, data.model_spec = list(design.shown_columns), None
         fitted._transform_predict_exog = partial(_coded, coder, columns)
+        if design.offset_terms:
+            offsets = Coder(design.regressors.with_terms(design.offset_terms), design.recipe)
+            fitted.predict = partial(_with_offsets, fitted, offsets, design.offset is not None)
     return result
+
+
+def _with_offsets(
+    fitted: Any, coder: Coder, in_index: bool, exog: Any = None, **options: Any
+) -> Any:
+    """Predict with the formula's offsets. A linear model was fitted to the outcome less them."""
+    predict = partial(type(fitted).predict, fitted, exog, **options)
+    if exog is None:
+        return predict()
+    offset = coder(exog)[0].sum(axis=1)
+    return predict(offset=offset + options.get("offset", 0)) if in_index else predict() + offset
 
 
 def _coded(coder: Coder, columns: Any, exog: Any, transform: bool = True) -> tuple[Any, Any]:

@@ -53,6 +53,11 @@ class Learner(Model):
     def check(self, design: Design) -> Design:
         if any(hasattr(part, "transformers") for part in _parts(self.template)):
             self.columns = list(self._frame(design.sample).columns)
+        if design.offset is not None and not self.takes_offset:
+            raise ValueError(
+                "A learner has no index to add an offset to. For counts pass exposure=, and "
+                "otherwise subtract it from the outcome."
+            )
         if self.takes_offset and design.y.min() < 0:
             raise ValueError(f"exposure is for counts, but {design.outcome} has negative values.")
         return one_outcome(self.name, design, classes=self.classifies)

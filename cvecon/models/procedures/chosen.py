@@ -45,7 +45,8 @@ def with_columns(sample: Sample, columns: Array) -> Sample:
 def kept_terms(sample: Sample, columns: Array) -> dict[str, float]:
     """One for each term with a column among these, and zero for the others."""
     kept = np.bincount(columns, minlength=sample.X.width)
-    return {":".join(term): float(kept[own].any()) for term, own in sample.terms.items() if term}
+    found = {":".join(term): float(kept[own].any()) for term, own in sample.terms.items() if term}
+    return {"Q('penalty')" if name == "penalty" else name: each for name, each in found.items()}
 
 
 @dataclass(frozen=True, eq=False)

@@ -44,8 +44,9 @@ class Lasso(Procedure):
         penalty = float(penalties[best])
         coef = path.exact(penalty, self.l1_ratio)
         columns = np.union1d(np.flatnonzero(coef), np.setdiff1d(np.arange(len(coef)), train.slopes))
-        how = ", chosen by cross-validation inside each fold" if self.tuned else ""
-        remark = f"Penalty {penalty:.4g}{how}, on slopes standardised in each training fold."
+        remark = f"The penalty is {penalty:.4g}, on slopes standardised in each training fold."
+        if self.tuned:
+            remark = f"The penalty is tuned inside each fold. On all rows it is {penalty:.4g}."
         if self.post:
             return ChosenFit.of(self, train, columns, remark, penalty=penalty)
         return LassoFit(self, train, coef, columns, penalty, remark)
