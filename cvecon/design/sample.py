@@ -66,7 +66,7 @@ class Sample:
     def intercept(self) -> int | None:
         return self.names.index("Intercept") if "Intercept" in self.names else None
 
-    @property
+    @cached_property
     def slopes(self) -> Array:
         """The columns other than the intercept."""
         return np.flatnonzero([name != "Intercept" for name in self.names])

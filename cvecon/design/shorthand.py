@@ -50,7 +50,7 @@ def with_single_lags(text: str, names: Mapping[str, Any]) -> str:
 def _listed_lags(code: str, names: Mapping[str, Any], outcome: str) -> str | None:
     try:
         call: Any = ast.parse(code, mode="eval").body
-        variable, periods = (*call.args, *(each.value for each in call.keywords))
+        variable, periods = list(call.args) + [each.value for each in call.keywords]
         lags = eval(ast.unparse(periods), {**vars(builtins), "np": np, **names})
     except SyntaxError, ValueError, NameError:  # the term itself will say what is wrong
         return None

@@ -210,11 +210,11 @@ def predict_pass(
     done = Pass(
         splits, point, held_out, whole.values, parts, fallbacks, False, whole.choices, whole.point
     )
-    coefs, plain = (
+    coefs, linear = (
         whole.coefs,
         len(parts) == 1 and whole.all_at_once and whole.point is whole.values,
     )
-    if plain and coefs is not None and coefs.ndim == 2 and whole.values.size > SMALL_CELLS:
+    if linear and coefs is not None and coefs.ndim == 2 and whole.values.size > SMALL_CELLS:
         return replace(done, indices=Indices(parts[0].variant.sample.X, coefs))
     return done
 

@@ -82,7 +82,7 @@ def _one_step(variant: Variant) -> OneStep:
     task, groups, found = variant.task, variant.design.groups, variant.derivatives
     own = None if task.serial or groups is not None else variant.fit.left_out()
     if own is not None:
-        residual = found and found.residual * np.nan_to_num(own.growth, nan=1)
+        residual = None if found is None else found.residual * np.nan_to_num(own.growth, nan=1)
         return OneStep(variant, task.loss.read(own.prediction), residual)
     if found is None or found.curvature is None or found.residual.ndim > 1 or task.serial:
         return OneStep(variant, variant.fitted, None)

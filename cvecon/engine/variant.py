@@ -84,7 +84,7 @@ class Variant:
     def influence(self, slopes: Array) -> Array | None:
         """Each row's effect on a mean loss with these slopes, if the fit has an influence term."""
         if self.derivatives is None:
-            return self.fit.influence(slopes, self.task.loss.of_density)
+            return self.fit.combined_influence(slopes, self.task.loss.of_density)
         return self.derivatives.influence(slopes)
 
     @property

@@ -29,7 +29,8 @@ def equal_means(evaluations: list[Evaluation], dependence: Dependence, in_logs: 
     count, variances = len(values) - 1, np.array([each.bse**2 for each in evaluations])
     if np.ptp(values) <= ROUNDING * np.abs(values).max():
         return FTest(0.0, (count, np.inf if count < 1 else 1.0))
-    covariance = dependence.covariance(np.array([each.column for each in evaluations]))
+    columns = np.array([each.column for each in evaluations])
+    covariance = dependence.covariance(columns)
     np.fill_diagonal(
         covariance, np.maximum(_with_floor(variances, evaluations), covariance.diagonal())
     )
@@ -37,11 +38,7 @@ def equal_means(evaluations: list[Evaluation], dependence: Dependence, in_logs: 
         values, covariance = np.log(values), covariance / np.outer(values, values)
     dfs = np.array([each.df for each in evaluations], dtype=float)
     # Rows of different subgroups share clusters or periods, so one estimate serves all of them.
-    joint = (
-        np.inf
-        if isinstance(dependence, Independent)
-        else dependence.df(sum(e.column for e in evaluations))
-    )
+    joint = np.inf if isinstance(dependence, Independent) else dependence.df(columns.sum(axis=0))
     if joint - count + 1 < 2:  # too few to estimate the covariances from
         covariance, joint = np.diag(covariance.diagonal()), np.inf
     contrasts = np.diff(np.eye(count + 1), axis=0)

@@ -45,7 +45,7 @@ class Fit(ABC):
         """For the point prediction or the log density. None if there is no influence term."""
         return None
 
-    def influence(self, slopes: Array, of_density: bool) -> Array | None:
+    def combined_influence(self, slopes: Array, of_density: bool) -> Array | None:
         """As `Derivatives.influence`, for a fit that has no derivatives of its own."""
         return None
 

@@ -190,20 +190,16 @@ def minimise_deviance(products: Products, reml: bool, start: Optimum | None) -> 
         except np.linalg.LinAlgError:  # a step so long that the system has lost its digits
             return np.inf, 0 * theta
 
-    def stop_early(intermediate_result: Any) -> None:
-        falls.append(intermediate_result.fun)
-        if len(falls) > 1 and falls[-2] - falls[-1] < 1e-10:
-            raise StopIteration
-
-    for _ in range(3):  # a search that stalls starts again with a fresh Hessian
-        falls: list[float] = []
-        options = {"hess_inv0": (inverse + inverse.T) / 2, "gtol": 1e-7}
-        found = minimize(
-            objective, theta, jac=True, method="BFGS", options=options, callback=stop_early
-        )
-        if np.isfinite(found.fun) and abs(found.jac @ found.hess_inv @ found.jac) < CONVERGED:
-            return Optimum(found.x, found.hess_inv)
+    # The Hessian grows with the levels. A tighter goal would be lost in the deviance's rounding.
+    goal = 3e-5 * np.sqrt(products.effects.parts[0].levels)
+    for _ in range(3):  # a search that stalls, or stops early, starts again with a fresh Hessian
+        options = {"hess_inv0": (inverse + inverse.T) / 2, "gtol": goal}
+        found = minimize(objective, theta, jac=True, method="BFGS", options=options)
+        step = found.hess_inv @ found.jac
+        if np.isfinite(found.fun) and abs(found.jac @ step) < CONVERGED:
+            return Optimum(found.x - step, found.hess_inv)
         theta, inverse = found.x, np.diag(np.square(found.x) + NEAR_ZERO) / len(products.table)
+        goal /= 1000
     raise FitError(
         "the variances of the random effects did not converge. The effects may fit the outcome "
         "exactly. Use fewer of them."

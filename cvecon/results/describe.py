@@ -203,7 +203,9 @@ def _cautions(run: Run) -> list[str]:
             f"With {two_way.by_period.count} scored periods, the interval says little about "
             "shocks that are common to a period."
         )
-    dimensions = evaluation.dependence.dimensions or [design.groups] * (design.groups is not None)
+    dimensions = evaluation.dependence.dimensions or (
+        [] if design.groups is None else [design.groups]
+    )
     if any(np.max(codes) + 1 < FEW_GROUPS for codes in dimensions):
         notes.append(f"With fewer than {FEW_GROUPS} groups, the interval may be too narrow.")
     if evaluation.bse == 0 and run.task.loss.name != "zero_one":

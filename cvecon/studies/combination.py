@@ -152,7 +152,7 @@ class CombinedFit(Fit):
             self._prediction(predicted, spread), np.empty(0, dtype=int), choices=choices
         )
 
-    def influence(self, slopes: Array, of_density: bool) -> Array | None:
+    def combined_influence(self, slopes: Array, of_density: bool) -> Array | None:
         """That of the candidates, at the weights that all rows give them."""
         if of_density:
             return None
@@ -245,8 +245,11 @@ class CombinedFit(Fit):
         used = [(own, each) for own, each in pairs if own.any()]
 
         def mean(loss: Loss) -> Array:
-            parts = ((own, read(each, loss)) for own, each in used)
-            return sum(own.reshape(own.shape + (1,) * (v.ndim - own.ndim)) * v for own, v in parts)
+            total: Any = 0
+            for own, each in used:
+                values = read(each, loss)
+                total = total + own.reshape(own.shape + (1,) * (values.ndim - own.ndim)) * values
+            return total
 
         def log_density() -> Array:
             values = np.array([read(each, LogDensity()) for _, each in used])

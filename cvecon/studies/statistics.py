@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from cvecon.metrics.losses import Squared
 from cvecon.splits.splits import COARSE_FOLDS
 from cvecon.studies.run import Run
 
+AMPLE_ROWS = 5_000  # for each parameter; the folds' fits then differ too little to add variance
 FEWEST_IN_A_FOLD = 10  # rows; smaller folds hold too few pairs
 
 
@@ -56,25 +58,25 @@ def auc(run: Run) -> Evaluation:
     found = _evaluation(run, losses)
     if pooled or run.crossfit.left_out is not None:
         return found
-    by_fold = [np.array([placements(own) for own in each.by_fold[:]]) for each in passes]  # type: ignore[union-attr]
     fitted = run.task.target.adjust(run.scorer.sample, fitted_by_part(passes[0].parts))
     slopes = np.zeros(len(share))
     slopes[scored] = classification.auc_slopes(run.observed[scored], fitted[scored], share[scored])
-    influence = run.crossfit.lead.influence(slopes)
-    influence = found.influence if influence is None else influence
+    if (influence := run.crossfit.lead.influence(slopes)) is not None:
+        found = replace(found, influence=influence, estimation=influence / len(share))
+    parameters = run.task.model.parameter_count(run.task.design)
+    if run.root_n and scored.sum() > AMPLE_ROWS * parameters:
+        return found
+    fits: list[Any] = [each.by_fold for each in passes]
+    by_fold = [np.array([placements(own) for own in each[:]]) for each in fits]
     correction = None
     if run.root_n and not run.task.serial:  # Burman's
         correction = float(share @ placements(fitted) - np.mean([each @ share for each in by_fold]))
-    return replace(
-        found,
-        influence=influence,
-        estimation=influence / len(share),
-        correction=correction,
-        folds=[
-            FoldLosses(len(each), lambda folds, own=each: own[folds].copy()) for each in by_fold
-        ],  # type: ignore[misc]
-        known_second_order=None,
-    )
+    folds = [FoldLosses(len(each), partial(_rows_of, each)) for each in by_fold]
+    return replace(found, correction=correction, folds=folds, known_second_order=None)
+
+
+def _rows_of(by_fold: Array, folds: slice) -> Array:
+    return by_fold[folds]
 
 
 def calibration_slope(run: Run) -> Evaluation:

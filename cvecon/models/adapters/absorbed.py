@@ -113,8 +113,9 @@ def _independent(
     swept, root = _swept(columns, projection), np.sqrt(projection.weights)[:, None]
     sizes = np.linalg.norm((columns - columns.mean(axis=0)) * root, axis=0)
     triangle, kept = np.linalg.qr(swept * root, mode="r"), list[int]()
-    for column in np.flatnonzero(np.ptp(columns, axis=0)):
-        beyond = np.linalg.qr(triangle[:, [*kept, column]], mode="r")[-1, -1]
+    for column in np.flatnonzero(np.ptp(columns, axis=0)).tolist():
+        trial: Array = triangle.take(np.array([*kept, column]), axis=1)
+        beyond = np.linalg.qr(trial, mode="r")[-1, -1]
         if beyond**2 > ABSORBED * sizes[column] ** 2:
             kept.append(column)
     return pd.DataFrame(swept[:, kept], design.index, np.array(names)[kept])

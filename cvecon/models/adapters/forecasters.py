@@ -59,12 +59,14 @@ class StateSpace(Specification):
             )
 
     def follower(self, periods: slice, params: Array, last: int) -> Specification:
+        if self.fixed or not type(self.model).fit.__module__.startswith("statsmodels"):
+            return self  # a class's own fit may do anything
         model = self._on(slice(periods.start, last))
         # The likelihood of a stretch must be the sum of its periods' own, whatever follows.
         with quietly():
             own = model.loglikeobs(params)[: periods.stop - periods.start].sum()
             additive = np.isclose(own, self._on(periods).loglike(params), rtol=1e-10)
-        return Follower(self, model, periods, params) if additive and not self.fixed else self
+        return Follower(self, model, periods, params) if additive else self
 
     def _on(self, periods: slice) -> Any:
         exog = None if self.exog is None else self.exog[periods]

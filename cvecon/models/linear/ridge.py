@@ -34,15 +34,21 @@ class Moments:
 
     def __init__(self, sample: Sample) -> None:
         self.sample, self.weights = sample, sample.fit_weights
-        rows = sample.X.columns(sample.slopes).append(
-            np.column_stack([sample.y, np.ones(len(sample))])
+        X, slopes = sample.X, sample.slopes
+        is_dense = (
+            np.ones(len(slopes), dtype=bool)
+            if X.dummies is None
+            else X.slots[slopes] < X.dense.shape[1]
         )
-        shift = rows.dense.mean(axis=0)
-        shift[-1] = 0
-        rows.dense[:] -= shift
-        stored = np.append(shift, np.zeros(rows.width - len(shift)))
-        self.shift = (stored if rows.dummies is None else stored[rows.slots])[:-1]
-        self.rows = rows
+        stored = slopes if X.dummies is None else X.slots[slopes]
+        columns = [*(X.dense[:, column] for column in stored[is_dense]), sample.y]
+        means, dense = [each.mean() for each in columns], np.ones((len(columns) + 1, len(sample)))
+        for out, column, mean in zip(dense, columns, means, strict=False):
+            np.subtract(column, mean, out=out)
+        self.shift = np.zeros(len(slopes) + 1)
+        self.shift[np.append(is_dense, True)] = means
+        dummies = None if is_dense.all() else X.dummies[:, stored[~is_dense] - X.dense.shape[1]]
+        self.rows = Matrix.from_blocks(dense.T, dummies, np.append(is_dense, [True, True]))
 
     @cached_property
     def total(self) -> Array:

@@ -78,7 +78,7 @@ class Mixed(Model):
             np.column_stack([Q, residual / unit]),
             weights,
         )
-        optimum = minimise_deviance(products, self.reml, start and start.optimum)
+        optimum = minimise_deviance(products, self.reml, None if start is None else start.optimum)
         solution = Solution(products, products.roots(optimum.theta), self.reml)
         coef = span.whitening @ (ols + unit * solution.slopes)
         return MixedFit(self, train, coef, span, bases, unit, optimum, solution)

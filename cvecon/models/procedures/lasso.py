@@ -22,7 +22,7 @@ from cvecon.numerics.span import whole_span
 from cvecon.splits.inner import tuning_splits
 lazy from cvecon.models.adapters import results
 
-GRID = 50  # penalties, down to glmnet's default share of the largest
+GRID = 40  # penalties, about ten to a factor of ten, down to glmnet's default share of the largest
 AT_A_TIME = 10
 PAST_THE_BEST = 1.03  # once the inner error has risen this far, smaller penalties only overfit
 
