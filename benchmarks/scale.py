@@ -1,4 +1,4 @@
-"""Growth with the number of rows, peak memory, refusals, and the cost of comparisons.
+"""Growth with the size of a job, peak memory, refusals, and the cost of comparisons.
 
 python -m benchmarks.scale [--write]
 """
@@ -12,8 +12,9 @@ import numpy as np
 import pandas as pd
 
 import cvecon
+from benchmarks.growth import DIMENSIONS
 from benchmarks.jobs import JOBS
-from benchmarks.shared import best_time, regression
+from benchmarks.shared import best_time, linked_workers, regression
 from benchmarks.speed import peak_bytes, printed
 from benchmarks.tables import publish
 
@@ -29,6 +30,10 @@ GROWTH_JOBS = [
     "`cv_panel`, two-way",
     "`cv_ar`, 4 lags",
     "`cv_ar`, h-block",
+    "`cv_lasso`, tuned, 100 regressors",
+    "`select()` among 10 OLS models",
+    "The AUC of a logit, 30 regressors",
+    "`importance()`, 10 terms",
 ]
 
 
@@ -44,6 +49,26 @@ def growth():
             f"{name}: 2,000,000 rows against 200,000",
             f"time {seconds:.1f}x, memory {memory:.1f}x",
         )
+
+
+def other_dimensions():
+    for name, dimension, size, build in DIMENSIONS:
+        small, large = cost(build(size // 10)), cost(build(size))
+        memory, seconds = np.divide(large, small)
+        yield (
+            f"{name}: {size:,} {dimension} against {size // 10:,}",
+            f"{large[1]:.2f} s, time {seconds:.1f}x, memory {memory:.1f}x",
+        )
+
+
+def worker_firm():
+    data, names, terms = linked_workers(8_000_000)
+    size = data[["y", *names, "worker", "firm", "year"]].memory_usage().sum()
+    peak, seconds = cost(partial(cvecon.cv_ols, f"y ~ {terms} | worker + firm + year", data, 5))
+    yield (
+        "1,000,000 workers, 50,000 firms and 8 years absorbed, 5 regressors, K = 5",
+        f"{seconds:.0f} s, peak {peak / size:.1f}x the data",
+    )
 
 
 def large_inputs():
@@ -131,7 +156,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--write", action="store_true", help="update the table in the docs")
     args = parser.parse_args()
-    parts = (comparisons, growth, large_inputs, refusals)
+    parts = (comparisons, growth, other_dimensions, large_inputs, worker_firm, refusals)
     publish(
         "scale",
         [{"Job": job, "Measured": found} for part in parts for job, found in part()],

@@ -133,6 +133,21 @@ def test_future_uses_each_individuals_past(data):
     assert others["fd"].pointwise.predicted[15] == pytest.approx(forecast)
 
 
+@pytest.mark.parametrize("options", [{}, {"weights": "w"}, {"horizon": 2}, {"refit_every": 3}])
+@pytest.mark.parametrize("formula", ["y ~ x + t + female", "y ~ x + I(x * (t > 12))"])
+def test_random_effects_futures_equal_refits_in_an_unbalanced_panel(formula, options):
+    rng, (individual, period) = np.random.default_rng(0), np.indices((15, 20)).reshape(2, -1)
+    x, noise = rng.normal(size=(2, 300))
+    data = pd.DataFrame({"id": individual, "t": period, "x": x, "female": individual % 2})
+    data = data.assign(y=1e4 + x + 2 * np.sin(individual) + noise, w=rng.uniform(0.2, 3, 300))
+    data = data[(rng.random(300) < 0.85) & (period >= individual)]
+    fast, refits = (
+        cv_panel(formula, data, model="re", target="future", engine=engine, **options)
+        for engine in ("auto", "refit")
+    )
+    assert_same(fast, refits)
+
+
 def test_lags_stay_inside_individuals_and_skip_no_gap():
     rng = np.random.default_rng(0)
     data = pd.DataFrame(

@@ -27,7 +27,12 @@ def work(data, **options):
     )
     test = small.compare(large, method="subsampling", draws=40)
     bias = cvecon.cv_ar("y", make_series(), lags=1, **options).ts_diagnostics().finite_sample_bias
-    return [*numbers(first), test.rate, *test.conf_int(), bias]
+    procedures = [
+        cvecon.cv_lasso("y ~ x + w", data, **options),
+        cvecon.cv_stepwise("y ~ x + w", data, **options),
+        cvecon.compare([small, large]).select(),
+    ]
+    return [*numbers(first), test.rate, *test.conf_int(), bias, *(r.value for r in procedures)]
 
 
 def test_any_number_of_workers(data):

@@ -32,8 +32,9 @@ def default_penalties(sample: Sample, standardize: bool) -> list[float]:
 class Moments:
     """Cross-products of [slopes, outcome, 1], shifted to near their means to keep their digits."""
 
-    def __init__(self, sample: Sample) -> None:
-        self.sample, self.weights = sample, sample.fit_weights
+    def __init__(self, sample: Sample, order: Rows = ALL) -> None:
+        self.sample = sample
+        self.weights = None if sample.weights is None else sample.unit_weights[order]
         X, slopes = sample.X, sample.slopes
         is_dense = (
             np.ones(len(slopes), dtype=bool)
@@ -42,17 +43,23 @@ class Moments:
         )
         stored = slopes if X.dummies is None else X.slots[slopes]
         columns = [*(X.dense[:, column] for column in stored[is_dense]), sample.y]
-        means, dense = [each.mean() for each in columns], np.ones((len(columns) + 1, len(sample)))
+        means, dense = [each.mean() for each in columns], np.empty((len(columns) + 1, len(sample)))
         for out, column, mean in zip(dense, columns, means, strict=False):
-            np.subtract(column, mean, out=out)
+            np.subtract(column[order], mean, out=out)
+        dense[-1] = 1
         self.shift = np.zeros(len(slopes) + 1)
         self.shift[np.append(is_dense, True)] = means
-        dummies = None if is_dense.all() else X.dummies[:, stored[~is_dense] - X.dense.shape[1]]
+        dummies = None
+        if not is_dense.all():
+            dummies = X.dummies[order][:, stored[~is_dense] - X.dense.shape[1]]
         self.rows = Matrix.from_blocks(dense.T, dummies, np.append(is_dense, [True, True]))
 
     @cached_property
     def total(self) -> Array:
-        return self.rows.gram(self.weights)
+        return self.gram(ALL)
+
+    def gram(self, rows: Rows) -> Array:
+        return self.rows.take(rows).gram(None if self.weights is None else self.weights[rows])
 
     def squared_errors(self, gram: Array, coefs: Array) -> Array:
         """Of (some, columns) coefficients, summed over the rows that have these cross-products."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -75,16 +76,15 @@ class Lasso(Procedure):
 
     def _gaussian(self, train: Sample) -> tuple[Path, Callable[[], list[Any]]]:
         """The path on all rows, and the inner folds, from one pass over the rows."""
-        moments = Moments(train)
         if not self.tuned:
+            moments = Moments(train)
             return GaussianPath(moments, moments.total), list
         splits = tuning_splits(train, self.seed)
-        tested = [
-            moments.rows.gram(moments.weights, splits.test(fold)) for fold in range(len(splits))
-        ]
+        moments = Moments(train, splits.order)  # which puts each fold's rows side by side
+        tested = [moments.gram(slice(*ends)) for ends in pairwise(splits.edges)]
         moments.total = sum(tested[1:], tested[0])
         trained = [moments.total - each for each in tested]
-        if not splits.complementary:
+        if not splits.complementary:  # blocks of time, which leave the rows in their order
             stacks = splits.training_grams(moments.rows, moments.weights, moments.total)
             trained = [gram for _, grams in stacks for gram in grams]
         return GaussianPath(moments, moments.total), lambda: [
