@@ -60,7 +60,8 @@ def demean(codes: Array, values: Array, weights: Array | None) -> Array:
 
 def renumber(codes: Array) -> Array:
     """Close the holes in non-negative integer codes, keeping their order."""
-    return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
+    used = np.bincount(codes) > 0
+    return codes.astype(np.intp, copy=False) if used.all() else (np.cumsum(used) - 1)[codes]
 
 
 def is_nested(fine: Array, coarse: Array) -> bool:

@@ -32,7 +32,7 @@ def work(data, **options):
         cvecon.cv_stepwise("y ~ x + w", data, **options),
         cvecon.compare([small, large]).select(),
     ]
-    return [*numbers(first), test.rate, *test.conf_int(), bias, *(r.value for r in procedures)]
+    return [*numbers(first), test.rate, *test.conf_int(), bias, *(r.bse for r in procedures)]
 
 
 def test_any_number_of_workers(data):
