@@ -332,3 +332,90 @@ def test_quantiles_with_many_levels_equal_dummies(with_dummies):
     plain = with_dummies(cvecon.cv_quantreg, "y ~ x + w + C(worker)", data, **options)
     assert absorbs(ours)
     assert ours.pointwise.predicted.to_numpy() == pytest.approx(plain.pointwise.predicted, abs=1e-6)
+
+
+def counties(seed, count=60, periods=5):
+    """Rates whose noise falls with the population. Some counties have no events."""
+    rng, ids = np.random.default_rng(seed), np.repeat(np.arange(count), periods)
+    people, x = np.exp(1.5 * rng.normal(size=count))[ids], rng.normal(size=len(ids))
+    events = rng.poisson(np.exp(x / 2 + rng.normal(-0.5, 1, count)[ids]))
+    columns = {"id": ids, "t": np.arange(len(ids)) % periods, "x": x, "people": people}
+    y = x + rng.normal(size=len(ids)) / np.sqrt(people)
+    return pd.DataFrame({**columns, "y": y, "events": events, "rate": events / people})
+
+
+def test_weighted_clusters_get_the_sampling_spread():
+    results = [
+        cv_ols("y ~ x", counties(seed, 200, 10), weights="people", cluster="id")
+        for seed in range(60)
+    ]
+    spread = np.std([each.adjusted for each in results])
+    assert np.median([each.bse for each in results]) == pytest.approx(spread, rel=0.25)
+
+
+@pytest.mark.parametrize("count", [60, 300])
+@pytest.mark.parametrize("outcome", ["events", "rate"])
+@pytest.mark.parametrize(
+    ("family", "power"),
+    [
+        (sm.families.Poisson(), 1),
+        (sm.families.Tweedie(var_power=1.5), 0.5),
+    ],
+)
+def test_levels_of_zeros_follow_the_outcomes_unit(family, power, outcome, count):
+    data = counties(0, count)
+    plain, tiny = (
+        cv_glm(f"I({outcome} * {unit}) ~ x | id", data, family=family) for unit in (1, 1e-6)
+    )
+    assert "Firth" in text(plain)
+    for name in ("cv_error", "adjusted", "bse"):
+        assert getattr(tiny, name) == pytest.approx(getattr(plain, name) * 1e-6**power, rel=1e-5)
+
+
+@pytest.mark.parametrize("family", ["tweedie", "gaussian"])
+def test_every_log_link_gives_a_level_of_zeros_half_an_event(family):
+    data = counties(0).assign(fold=lambda d: d.t)
+    kinds = {
+        "tweedie": sm.families.Tweedie(var_power=1.5),
+        "gaussian": sm.families.Gaussian(sm.families.links.Log()),
+    }
+    predicted = cv_glm("events ~ 1 | id", data, family=kinds[family], folds="fold").pointwise
+    none = data.groupby("id").events.transform("sum") == data.events
+    assert none.any() and predicted.predicted[none].to_numpy() == pytest.approx(0.5 / 4)
+
+
+def test_counterfactuals_share_one_benchmark():
+    data, panel = counties(0, 30, 12), {"entity": "id", "time": "t", "first_origin": 5}
+    own_mean = data.id.map(data[data.t <= 5].groupby("id").y.mean())
+    benchmark = np.square(data.y - own_mean)[data.t > 5].mean()
+    for formula in ("y ~ x", "y ~ x | id[t]"):
+        result = cv_panel(formula, data, model="twoway", target="counterfactual", **panel)
+        assert result.score("r2").value == pytest.approx(1 - result.cv_error / benchmark)
+    assert "EntityEffects" not in result.importance()
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"), [("y ~ x | id[year]", "needs numbers"), ("y ~ x | (id + t)", "Join")]
+)
+def test_effects_that_would_mean_something_else_are_refused(formula, message):
+    data = counties(0).assign(year=lambda d: pd.Categorical(d.t))
+    with pytest.raises(ValueError, match=message):
+        cv_ols(formula, data)
+
+
+def test_thin_levels_cluster_whatever_predicts_the_rows():
+    data = counties(0).assign(y=lambda d: d.x + 3 * np.sin(d.id) + np.cos(d.index))
+    effects_model, plain = cv_ols("y ~ x | id", data), cv_ols("y ~ x", data)
+    whole_levels = cv_ols("y ~ x | id", data, folds=data.id % 5)
+    selected = cvecon.compare([effects_model, plain]).select()
+    for each in (whole_levels, selected, plain.compare(effects_model)):
+        assert "clustered, 60 groups" in text(each)
+
+
+def test_an_absorbed_iv_counts_its_effects():
+    data = counties(0, 1000, 2).assign(z=lambda d: d.x)
+    data["y"] = data.x + np.random.default_rng(1).normal(size=2000)
+    ours = cv_iv("y ~ 1 | id | x ~ z", data).full_fit
+    dummies = smf.ols("y ~ x + C(id)", data).fit(cov_type="HC1")
+    assert ours.std_errors["x"] == pytest.approx(dummies.bse["x"], rel=1e-3)
+    assert ours.df_resid == dummies.df_resid

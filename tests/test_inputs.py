@@ -106,6 +106,18 @@ def test_any_dtypes(data, name):
     assert_same(converted, cv_ols(formula, data.dropna().astype({"flag": bool}), groups="id"))
 
 
+@pytest.mark.parametrize(
+    "convert",
+    [pa.table, duckdb.from_df, lambda d: pa.table(d).to_pandas(types_mapper=pd.ArrowDtype)],
+)
+def test_a_declared_order_survives_any_frame(data, convert):
+    levels = pd.Categorical.from_codes(data.binary, ["low", "high"], ordered=True)
+    for frame in (data.assign(pay=levels), data.assign(pay=levels)[::-1]):
+        frame = frame.reset_index(drop=True)
+        found, expected = (cvecon.cv_logit("pay ~ x", each) for each in (convert(frame), frame))
+        assert found.pointwise.predicted.to_numpy() == pytest.approx(expected.pointwise.predicted)
+
+
 @pytest.mark.parametrize("fit", [cv_ols, cvecon.cv_logit])
 def test_boolean_and_text_outcomes(data, fit):
     plain = fit("binary ~ x", data)

@@ -5,6 +5,7 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from sklearn.linear_model import ElasticNet, Lasso
@@ -194,3 +195,29 @@ def test_panel_averages_keep_each_models_own_predictions(target):
     models = [cv_panel("y ~ x", make_data(), model=model, **options) for model in ("fe", "pooled")]
     mean = sum(each.pointwise.predicted for each in models) / 2
     assert compare(models).average().pointwise.predicted.to_numpy() == pytest.approx(mean)
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+@pytest.mark.parametrize("l1_ratio", [0, 0.1, 0.5])
+def test_the_default_grid_suits_any_unit(l1_ratio, unit):
+    data = make_data()
+    plain, scaled = (
+        cv_lasso(f"I(y * {each}) ~ x + w + z1 + z2", data, l1_ratio=l1_ratio) for each in (1, unit)
+    )
+    assert scaled.cv_error / unit**2 == pytest.approx(plain.cv_error, rel=0.01)
+
+
+def test_a_series_of_weights_goes_by_name():
+    race = compare({name: cv_ols(f"y ~ {name}", make_data()) for name in ("x", "w")})
+    alone = race.average(pd.Series({"w": 1, "x": 0}))
+    assert alone.cv_error == pytest.approx(race.results["w"].cv_error)
+
+
+def test_pairs_with_other_training_rows_are_other_folds():
+    data = make_data()
+    pairs = list(PredefinedSplit(data.fold).split())
+    fewer = [(train[:30], test) for train, test in pairs]
+    first, second = cv_ols("y ~ x", data, folds=fewer), cv_ols("y ~ w", data, folds=fewer[::-1])
+    assert first.compare(second).difference == pytest.approx(first.cv_error - second.cv_error)
+    with pytest.raises(ValueError, match="different folds"):
+        first.compare(cv_ols("y ~ x", data, folds=pairs))

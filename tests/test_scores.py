@@ -18,7 +18,7 @@ from sklearn.metrics import r2_score
 
 from cvecon import compare, cv_learner, cv_logit, cv_ols, cv_predictions
 from cvecon.metrics.classification import auc
-from tests.data import text
+from tests.data import make_data, text
 from tests.samples import applicants
 
 PROC = json.loads((Path(__file__).parent / "stored" / "models.json").read_text())["auc"]
@@ -192,3 +192,29 @@ def test_a_constant_has_no_calibration_slope(data):
     for k in (5, "loo"):
         with pytest.raises(ValueError, match="one constant"):
             cv_ols("y ~ 1", data, k).score("calibration_slope")
+
+
+def test_the_auc_of_one_group_in_each_fold_has_its_sampling_spread():
+    scores = []
+    for seed in range(80):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=600)
+        rows = {"x": x, "y": 1 * (x + rng.logistic(size=600) > 0), "g": np.arange(600) // 30}
+        scores.append(cv_logit("y ~ x", rows, groups="g", k="loo").score("auc"))
+    spread = np.std([each.value for each in scores])
+    assert np.mean([each.bse for each in scores]) == pytest.approx(spread, rel=0.25)
+
+
+def test_subgroups_made_from_the_predictions():
+    data = make_data().assign(x=lambda d: d.x.mask(d.index % 7 == 0)).sample(frac=1, random_state=0)
+    result = cv_ols("y ~ x", data, time="time")
+    high = result.pointwise.predicted > 1
+    expected = result.pointwise.loss.groupby(high).mean().to_dict()
+    for column in (high, high.to_numpy(), high.sort_index()):
+        found = {level: each.cv_error for level, each in result.by(column).items()}
+        assert found == pytest.approx(expected)
+
+
+def test_importance_keeps_the_constant_of_a_factor():
+    own, usual = (cv_ols(f, make_data()).importance()["g"] for f in ("y ~ 0 + g + x", "y ~ g + x"))
+    assert own.difference == pytest.approx(usual.difference)

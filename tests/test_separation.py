@@ -176,3 +176,11 @@ def test_no_error_seen_is_not_certainty(data):
     assert grouped.conf_int()[1] == pytest.approx(
         sm.stats.proportion_confint(0, 25, method="wilson")[1]
     )
+
+
+@pytest.mark.parametrize("fit", [cvecon.cv_logit, cvecon.cv_probit])
+def test_a_threshold_of_a_whole_number_always_has_a_fit(fit):
+    for seed in range(12):
+        score = np.random.default_rng(seed).normal(100, 15, 900).round()
+        result = fit("y ~ score", {"score": score, "y": 1 * (score > 100)}, loss="zero_one")
+        assert result.cv_error == 0

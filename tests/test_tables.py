@@ -221,3 +221,29 @@ def test_a_notebook_shows_each_table_and_draws_each_plot_once():
     ]
     assert [each.count("text/html") for each in kinds[1:5]] == [1] * 4
     assert [each.count("image/png") for each in kinds[5:]] == [1] * 3
+
+
+def test_a_hopeless_model_does_not_set_the_scale():
+    data = make_data()
+    wild = cvecon.cv_predictions("y", data, predicted=data.x * 1e5)
+    good = cvecon.cv_ols("y ~ x", data)
+    table = cvecon.compare({"wild": wild, "good": good}).summary().as_frame().iloc[:, 0]
+    assert float(table["good"]) == pytest.approx(good.cv_error, abs=0.01)
+    assert float(table["wild"]) == pytest.approx(wild.cv_error, rel=0.01)
+
+
+def test_every_summary_takes_notes_and_maketables():
+    result = cvecon.cv_ols("y ~ x + w", make_data())
+    pair = result.compare(cvecon.cv_ols("y ~ x", make_data()))
+    for each in (result, pair, result.score("rmse"), result.by("g"), result.importance()):
+        assert each.summary(notes="Mine.").notes == ["Mine."]
+        assert "Notes" not in each.summary(notes=False).as_latex()
+        assert not maketables.ETable([each]).df.empty
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_a_long_table_goes_on_to_further_pages(tmp_path):
+    names = [f"\N{GREEK SMALL LETTER BETA}\u0302 x\u0304 {row % 60}" for row in range(240)]
+    table = cvecon.cv_ols("y ~ x", make_data()).by(names).summary().as_latex(label="long")
+    assert "(continued)" in table and table.count("label{") == 1 and table.count("hat{") == 60
+    typeset([table], tmp_path)

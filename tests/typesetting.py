@@ -13,4 +13,4 @@ def typeset(tables, folder):
     command = ["pdflatex", "-halt-on-error", "tables.tex"]
     run = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
     assert run.returncode == 0, run.stdout
-    assert not (overfull := re.findall(r"Overfull.*\n.*", run.stdout)), overfull
+    assert not (overfull := re.findall(r"(?:Overfull|Float too large).*\n.*", run.stdout)), overfull

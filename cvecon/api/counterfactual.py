@@ -24,12 +24,17 @@ from cvecon.models.panel.pooled import Pooled
 from cvecon.splits.plan import Plan
 
 
-def with_panel_effects(request: Request, estimator: Panel) -> Request:
+def with_panel_effects(request: Request, estimator: Panel, entity: Any, time: Any) -> Request:
     """Individual and time effects become terms, so that trends and other effects can join them."""
     if type(estimator) not in (Pooled, FixedEffects):
         return request
-    wanted = {"EntityEffects": "by_entity", "TimeEffects": "by_time"}
-    names = [name for name, flag in wanted.items() if getattr(estimator, flag, False)]
+    wanted = {"EntityEffects": ("by_entity", entity), "TimeEffects": ("by_time", time)}
+    names = [
+        name
+        for name, (flag, column) in wanted.items()
+        if getattr(estimator, flag, False)
+        and (f"C({getattr(column, 'name', column)})",) not in request.formula.absorbed
+    ]
     formula = replace(
         request.formula, absorbed=(*request.formula.absorbed, *zip(names, strict=True))
     )

@@ -131,7 +131,8 @@ def panel_task(
                 "First differences forecast from each origin's last row. Drop refit_every."
             )
     request = Request(formula, source, call.names, call.per_row(), timeline, plan.horizon, future)
-    design = _grouped(build_design(with_panel_effects(request, estimator) if imputes else request))
+    request = with_panel_effects(request, estimator, entity, time) if imputes else request
+    design = _grouped(build_design(request))
     if imputes:
         return counterfactual_task(call, design, estimator, plan)
     if future and (by_time or _has_period_dummies(design)):

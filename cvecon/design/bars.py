@@ -78,7 +78,7 @@ def _absorbed_code(text: str) -> str:
     """`firm[t]` is an effect and a slope on t for each firm, and `firm[[t]]` only the slope."""
     found = _SLOPES.fullmatch(text)
     if found is None or found["slopes"].startswith(("'", '"')):  # a subscript, as in frame["firm"]
-        if len(outermost(text, "*-/")) > 1:
+        if len(outermost(text, "*-/")) > 1 or text.startswith("("):
             raise FormulaError(
                 f"Join absorbed effects with + and cross them with ^, not as {text!r}."
             )

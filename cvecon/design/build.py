@@ -77,6 +77,7 @@ def build_design(request: Request) -> Design:
         code: _with_missing(formula, scope, code, expressions[code], rows) for code in optional
     }
     count = len(next(iter(factors.values())).values)
+    _check_slopes(formula, factors)
     check_no_leak(formula, scope, expressions, rows)
     if request.forecasts:
         check_no_look_ahead(formula, scope, expressions, np.arange(len(source))[rows])
@@ -308,6 +309,17 @@ def _evaluate(
     remaining = complete.copy()
     remaining[np.flatnonzero(complete)[lost]] = False
     return _evaluate(formula, scope, expressions, remaining)
+
+
+def _check_slopes(formula: Formula, factors: Mapping[str, Factor]) -> None:
+    """In `firm[year]`, dates or text would silently give an effect for each firm and year."""
+    for term in formula.absorbed:
+        for name in term[1:]:
+            if not name.startswith("C(") and len(factors[name].levels or ()) > 2:
+                raise FormulaError(
+                    f"A slope in brackets needs numbers, but {name} holds categories, text or "
+                    "dates. Convert it for a trend, or cross it with ^ for an effect in each cell."
+                )
 
 
 def _outcome(factors: list[Factor]) -> tuple[Array, tuple[Any, ...] | None]:

@@ -47,6 +47,8 @@ def plain(values: Any) -> Column:
     series = pd.Series(values, copy=False)
     if isinstance(series.dtype, pd.CategoricalDtype):
         return series.array.copy()
+    if getattr(getattr(series.dtype, "pyarrow_dtype", None), "ordered", False):
+        return plain(series.array.__arrow_array__())  # type: ignore[attr-defined]
     if series.dtype.kind in "fiu":
         exact = series.dtype.kind != "f" and not series.hasnans
         return series.to_numpy(np.int64) if exact else series.to_numpy(float, na_value=np.nan)
@@ -71,6 +73,12 @@ def _plain_foreign(values: Any) -> Column:
     dtype = values.dtype
     if dtype == nw.Enum:
         return pd.Categorical(values.to_numpy(), list(dtype.categories))
+    if (
+        dtype == nw.Categorical
+        and values.implementation.is_pyarrow()
+        and values.to_native().type.ordered
+    ):
+        return values.to_native().to_pandas().array
     if dtype == nw.Categorical:
         return pd.Categorical(values.cast(nw.String).to_numpy())
     if dtype == nw.Datetime and dtype.time_zone is not None:

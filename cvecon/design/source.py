@@ -43,7 +43,8 @@ class Source:
             self.index, self.names = data.index, {*data.columns, *data.index.names} - {None}
             self.columns, self.kept = list(data.columns), KeptFrame(data.copy(deep=False))
         else:
-            self.columns = columns = data.collect_schema().names()
+            self.schema = data.collect_schema()
+            self.columns = columns = self.schema.names()
             self.kept = KeptFrame(data.clone() if isinstance(data, nw.DataFrame) else data)
             used = [name for name in columns if mentions is None or name in mentions]
             data = data.lazy().select(used or columns[:1]).collect()
@@ -58,7 +59,10 @@ class Source:
         if name not in self.names:
             raise ValueError(f"{role} {name!r} is not in the data.{suggestion(name, self.names)}")
         if not isinstance(self.data, pd.DataFrame):
-            return self.data.get_column(name).to_native()
+            values, dtype = self.data.get_column(name), self.schema[name]  # type: ignore[index]
+            if isinstance(dtype, nw.Enum):  # collecting one from DuckDB forgets its order
+                return pd.Categorical(values.cast(nw.String).to_numpy(), list(dtype.categories))
+            return values.to_native()
         if name not in self.data.columns:
             return self.index.get_level_values(name)
         values = self.data[name]

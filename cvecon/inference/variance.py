@@ -156,16 +156,24 @@ class Clustered(Dependence):
         """
         sums, mass = np.bincount(self.groups, column), np.bincount(self.groups, share)
         jackknife = float(np.square(sums / (1 - mass).clip(1e-9)).sum() * self.plug_in)
+        # Heavy rows are often the precise ones, so a group must be large in weight and in rows.
+        rows = share > 0
+        sizes = [share, rows / rows.sum()] if np.ptp(share[rows]) else [share]
+        return max(jackknife, min(self._random_effects(column, each) for each in sizes))
+
+    def _random_effects(self, column: Array, share: Array) -> float:
+        """The variance if `column / share` is a group's effect plus noise, alike in all groups."""
+        sums, mass = np.bincount(self.groups, column), np.bincount(self.groups, share)
         scored, rows = mass > 0, share > 0
         if np.ptp(mass[scored]) < 1e-9 or rows.sum() <= self.count:
-            return jackknife
+            return 0.0
         means = sums / np.where(scored, mass, 1)
         squares = np.bincount(self.groups, np.square(share))[scored]
         within = np.sum(np.square(column[rows] / share[rows] - means[self.groups[rows]])) / (
             rows.sum() - self.count
         )
         between = max(means[scored].var(ddof=1) - within * np.mean(squares / mass[scored] ** 2), 0)
-        return max(jackknife, float(between * mass @ mass + within * squares.sum()))
+        return float(between * mass @ mass + within * squares.sum())
 
 
 @dataclass(frozen=True, eq=False)

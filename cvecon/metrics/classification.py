@@ -35,6 +35,9 @@ def auc(observed: Array, predicted: Array, share: Array, blocks: Array) -> tuple
     column = np.empty(count)
     column[order] = share[order] * (concordant - value * rivals) / pairs
     column[order] *= np.sqrt(own / np.maximum(own - 1, 1) * (count - 1) / count)
+    # Both classes' placements hold all of their block's own deviation, which must count once.
+    mass = np.bincount(blocks, share)
+    column -= share * (np.bincount(blocks, column) / np.where(mass > 0, 2 * mass, 1))[blocks]
     return min(max(value, 0.0), 1.0), column
 
 

@@ -115,6 +115,10 @@ class Model(ABC):
         """The arrays to fit on, without any columns that this model absorbs."""
         return design.sample
 
+    def inner_thin_levels(self, sample: Sample) -> list[Array]:
+        """As `Sample.thin_levels`, for the models that this one combines."""
+        return []
+
     def parameter_count(self, design: Design) -> int:
         """For each equation. The Clark-West test takes the smaller model for the nested one."""
         return design.sample.X.width

@@ -69,6 +69,7 @@ def minimise(
     """
     params = np.zeros(len(hessian))
     inverse, slope, before = definite_inverse(hessian), gradient(params), 0.0
+    stalled = False  # so near the minimum that rounding in `value` hides any gain
     for iteration in range(1, 201):
         step = -inverse @ slope
         gain = -slope @ step
@@ -78,7 +79,8 @@ def minimise(
             break
         before = gain
         if gain > 1e-5 or iteration > 3:  # only a tiny first step needs no check
-            step = step * descent(value, params, step, value(params))[0]
+            share = descent(value, params, step, value(params))[0]
+            step, stalled = step * share, stalled or (share < 1e-3 and gain < 1e-8)
             if not step.any():
                 break
         previous, slope = slope, gradient(params + step)
@@ -94,7 +96,7 @@ def minimise(
         elif bend > 0:
             turn = np.eye(len(step)) - np.outer(step, slope - previous) / bend
             inverse = turn @ inverse @ turn.T + np.outer(step, step) / bend
-    if not gain < 1e-11:
+    if not (gain < 1e-11 or stalled):
         raise FitError(NOT_CONVERGED)
     if iteration > 10 and np.linalg.eigvalsh(inverse)[-1] > 1e9:
         raise FitError(NOT_IDENTIFIED)

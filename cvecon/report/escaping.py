@@ -44,6 +44,7 @@ _CODES = (
 )
 _LATEX |= {word[0]: word[1:] for word in _CODES.split()}
 _SCRIPTS = {"^": "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻ⁿⁱ", "_": "₀₁₂₃₄₅₆₇₈₉₊₋ₜᵢⱼₖₙ"}
+_ACCENTS = {"\u0302": "hat", "\u0303": "tilde", "\u0304": "bar", "\u0305": "bar", "\u0307": "dot"}
 _MARKDOWN = {
     **{character: "\\" + character for character in "\\`*_|"},
     # Not every reader takes a backslash before these, and some read \[ as mathematics.
@@ -54,8 +55,8 @@ _CAPITALS_WITH_COMMANDS = "GAMMA DELTA THETA LAMDA XI PI SIGMA UPSILON PHI PSI O
 
 
 def latex(text: str) -> str:
-    text = unicodedata.normalize("NFC", text)
-    escaped = "".join(_LATEX.get(character) or _greek(character) for character in text)
+    letters = re.findall(f".[{''.join(_ACCENTS)}]?", unicodedata.normalize("NFC", text), re.DOTALL)
+    escaped = "".join(map(_letter, letters))
     for sign, characters in _SCRIPTS.items():
         escaped = re.sub(f"[{characters}]+", partial(_script, sign), escaped)
     return re.sub("-(?=-)", "-{}", escaped)
@@ -63,6 +64,14 @@ def latex(text: str) -> str:
 
 def markdown(text: str) -> str:
     return "".join(_MARKDOWN.get(character, character) for character in text)
+
+
+def _letter(letter: str) -> str:
+    """One character, with any accent that Unicode has no single character for, as in a mean."""
+    code = _LATEX.get(letter[0]) or _greek(letter[0])
+    if len(letter) == 1 or not letter[0].isalpha():
+        return code
+    return f"$\\{_ACCENTS[letter[1]]}{{{code.strip('$')}}}$"
 
 
 def _script(sign: str, found: re.Match[str]) -> str:

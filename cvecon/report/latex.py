@@ -1,5 +1,6 @@
 """A table for booktabs, which fits the text width of a 12 point article."""
 
+import math
 import re
 import textwrap
 
@@ -8,6 +9,8 @@ from cvecon.report.layout import Grid, Printed, as_text
 from cvecon.report.text import wrapped
 
 TEXT_WIDTH = 385  # points, a little under the 390 of a 12 point article
+TEXT_LINES = 35  # in small type on its page, below a caption
+HEAD_LINES = 4
 GAP = 8  # points between two columns
 # The length of an em in each size. Small type is cut wider, so it is a little over the size.
 SIZES = {r"\small": 11.0, r"\footnotesize": 10.0, r"\scriptsize": 8.5}
@@ -38,18 +41,21 @@ def as_latex(grid: Grid, caption: str, label: str | None, notes: list[str]) -> s
         for column, head in enumerate(heads)
     ]
     size, panels, room = _arrangement(widths)
-    lines = [
-        r"\begin{table}[htbp]",
-        r"\centering",
-        rf"\caption{{{_breakable(caption, LONGEST_WORD)}}}",
-    ]
-    lines += [] if label is None else [rf"\label{{{escaping.latex_label(label)}}}"]
-    lines.append(rf"\smallskip{size}\setlength{{\tabcolsep}}{{{GAP // 2}pt}}")
-    for columns in panels:
-        lines += [
-            *_tabular(grid, heads, columns, None if room >= widths[0] else room),
-            r"\par\smallskip",
-        ]
+    pages = _pages(grid.lines, room, (TEXT_LINES - len(" ".join(notes)) // 80) // len(panels))
+    lines, wrap_at = [], None if room >= widths[0] else room
+    for number, page in enumerate(pages):
+        title = _breakable(caption + " (continued)" * bool(number), LONGEST_WORD)
+        lines += [r"\end{table}"] if number else []
+        lines += [r"\begin{table}[htbp]", r"\centering"]
+        lines.append(r"\addtocounter{table}{-1}" * bool(number) + rf"\caption{{{title}}}")
+        if label is not None and not number:
+            lines.append(rf"\label{{{escaping.latex_label(label)}}}")
+        lines.append(rf"\smallskip{size}\setlength{{\tabcolsep}}{{{GAP // 2}pt}}")
+        for columns in panels:
+            lines += [
+                *_tabular(Grid(grid.header, page), heads, columns, wrap_at),
+                r"\par\smallskip",
+            ]
     if notes:
         lines.append(
             r"\begin{minipage}{0.95\linewidth}"
@@ -58,6 +64,20 @@ def as_latex(grid: Grid, caption: str, label: str | None, notes: list[str]) -> s
         )
         lines += [r"\emph{Notes.} " + _breakable(" ".join(notes), LONGEST_WORD), r"\end{minipage}"]
     return "\n".join([*lines, r"\end{table}"]) + "\n"
+
+
+def _pages(lines: list[list[Printed]], room: float, height: int) -> list[list[list[Printed]]]:
+    """A float cannot break, so a long table goes on in further ones. `height` is in lines."""
+    pages: list[list[list[Printed]]] = [[]]
+    used = HEAD_LINES
+    for line in lines:
+        own = max(math.ceil(_ems(as_text(line[0])) / room), 1)
+        if line[0] and used + own >= height and len(pages[-1]) > 1:  # never above a standard error
+            pages.append([])
+            used = HEAD_LINES
+        pages[-1].append(line)
+        used += own
+    return pages
 
 
 def _arrangement(widths: list[float]) -> tuple[str, list[range], float]:
@@ -111,9 +131,9 @@ def _tabular(grid: Grid, heads: list[list[str]], columns: range, room: float | N
 
 def _breakable(text: str, longest: int) -> str:
     def word(letters: str) -> str:
-        return r"\allowbreak{}".join(
-            map(escaping.latex, textwrap.wrap(letters, max(longest // 2, 2)))
-        )
+        terms = re.split(r"(?<=[+~:|])", letters)  # a formula breaks best between its terms
+        pieces = (piece for term in terms for piece in textwrap.wrap(term, max(longest // 2, 2)))
+        return r"\allowbreak{}".join(map(escaping.latex, pieces))
 
     return " ".join(
         word(each) if len(each) > longest else escaping.latex(each) for each in text.split()

@@ -1,13 +1,15 @@
 """Chooses a table's scale and digits, and turns its cells into what every format prints."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from statistics import median_low
 
 from cvecon.report.cells import SMALLEST_P, Cell, Estimate, Marked, PValue, Table, stars_for
 
 LARGE, SMALL = 1e5, 1e-3  # beyond these, a column is shown in thousands, millionths and so on
 MOST_FIGURES = 5
+OUTLYING = 1e3  # times the median of a column
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
@@ -47,12 +49,16 @@ class Style:
     decimals: int | None
     power: int = 0  # of ten, by which the numbers are divided
     scientific: bool = False
+    outlying: float = math.inf  # from here on, a number is too large for these decimals
 
     def number(self, value: float, before: str = "", after: str = "") -> Number:
-        value, decimals, scientific = value / 10.0**self.power, self.decimals, self.scientific
+        decimals, scientific = self.decimals, self.scientific
+        if abs(value) >= self.outlying:
+            decimals, scientific = 2, True
+        value /= 10.0**self.power
         if decimals is None:
             size = _order(value)
-            scientific = not -5 < size < 9
+            scientific = not -5 < size < 6
             decimals = 3 if scientific else max(3 - size, 0) * bool(value)
         text = f"{value:z.{decimals}{'e' if scientific else 'f'}}"
         pattern = f"0.{'0' * decimals}".rstrip(".") + "E+00" * scientific
@@ -63,7 +69,10 @@ def lay_out(table: Table, digits: int | None, stars: bool) -> Grid:
     styles, header = {}, list(table.header)
     for unit in dict.fromkeys(table.units.values()):
         columns = [column for column, own in table.units.items() if own == unit]
-        style = _common_style([row[column] for column in columns for row in table.rows], digits)
+        outlying = _outlying([row[columns[0]] for row in table.rows])
+        usual = [row for row in table.rows if _largest([row[columns[0]]]) < outlying]
+        style = _common_style([row[column] for column in columns for row in usual], digits)
+        style = replace(style, outlying=outlying if len(usual) < len(table.rows) else math.inf)
         for column in columns:
             styles[column] = style
             if style.power:
@@ -87,6 +96,16 @@ def _largest(cells: list[Cell]) -> float:
     return max(
         (abs(float(v)) for v in values if isinstance(v, float) and math.isfinite(v)), default=0.0
     )
+
+
+def _outlying(cells: list[Cell]) -> float:
+    """One hopeless model must not set the scale, at which all others' errors would be zero."""
+    sizes = [
+        max(abs(each.value), each.spread)
+        for each in cells
+        if isinstance(each, Estimate) and each.pvalue is None and isinstance(each.spread, float)
+    ]
+    return OUTLYING * median_low(sizes) if sizes and min(sizes) > 0 else math.inf
 
 
 def _common_style(cells: list[Cell], digits: int | None) -> Style:

@@ -8,11 +8,14 @@ from typing import Any
 lazy import docx
 lazy import openpyxl
 lazy from docx import oxml, shared
+lazy from docx.enum.section import WD_ORIENT
 lazy from docx.enum.text import WD_ALIGN_PARAGRAPH
 lazy from openpyxl import styles
 
 from cvecon.report.layout import Grid, Number, Printed, as_text
 
+UPRIGHT, SIDEWAYS = 468, 648  # points of text on a page with margins of an inch
+CHARACTER, PADDING = 0.55, 12  # ems of a digit in Times, with some to spare; points around a cell
 _CONTROL = re.compile(r"[\x00-\x1f\ufffe\uffff]")  # which XML cannot hold
 
 
@@ -74,21 +77,23 @@ def _write(cell: Any, content: str | Number) -> Any:
 
 def to_docx(grid: Grid, caption: str, notes: list[str], file: Any) -> None:
     document = docx.Document()
+    document.styles["Normal"].font.name = "Times New Roman"
     document.add_paragraph().add_run(_CONTROL.sub(" ", caption)).bold = True
     table = document.add_table(len(grid.lines) + 1, len(grid.header))
     lines = [grid.header, *([as_text(cell) for cell in line] for line in grid.lines)]
-    lengths = [
-        min(max(*map(len, head.split() or [""]), *map(len, column)), 30) + 2
-        for head, *column in zip(*lines, strict=True)
-    ]
     page = document.sections[0]
-    unit = (page.page_width - page.left_margin - page.right_margin) / sum(lengths)  # type: ignore[operator]
-    for column, length in zip(table.columns, lengths, strict=True):
-        column.width = shared.Emu(int(unit * length))
+    page.left_margin = page.right_margin = shared.Inches(1)
+    size, widths = _column_widths(lines, UPRIGHT)
+    if sum(widths) > UPRIGHT:
+        page.orientation = WD_ORIENT.LANDSCAPE
+        page.page_width, page.page_height = page.page_height, page.page_width
+        size, widths = _column_widths(lines, SIDEWAYS)
+    for column, width in zip(table.columns, widths, strict=True):
+        column.width = shared.Pt(width)
     for index, (row, line) in enumerate(zip(table.rows, lines, strict=True)):
         for place, (cell, text) in enumerate(zip(row.cells, line, strict=True)):
-            paragraph, cell.width = cell.paragraphs[0], shared.Emu(int(unit * lengths[place]))
-            paragraph.add_run(_CONTROL.sub(" ", text)).font.size = shared.Pt(9)
+            paragraph, cell.width = cell.paragraphs[0], shared.Pt(widths[place])
+            paragraph.add_run(_CONTROL.sub(" ", text)).font.size = shared.Pt(size)
             paragraph.alignment = WD_ALIGN_PARAGRAPH.CENTER if place else WD_ALIGN_PARAGRAPH.LEFT
             _rule(
                 cell,
@@ -99,6 +104,21 @@ def to_docx(grid: Grid, caption: str, notes: list[str], file: Any) -> None:
             _CONTROL.sub(" ", f"Notes. {' '.join(notes)}")
         ).font.size = shared.Pt(9)
     document.save(os.fspath(file) if isinstance(file, os.PathLike) else file)
+
+
+def _column_widths(lines: list[list[str]], room: int) -> tuple[int, list[int]]:
+    """The largest type at which no number breaks, and the widths. All are in points."""
+    labels, *lengths = (
+        max(*map(len, head.replace("-", "- ").split() or [""]), *map(len, column))
+        for head, *column in zip(*lines, strict=True)
+    )
+    for size in (10, 9, 8):
+        widths = [math.ceil(CHARACTER * size * length) + PADDING for length in lengths]
+        wanted = math.ceil(CHARACTER * size * labels) + PADDING
+        first = max(min(wanted, room - sum(widths)), min(wanted, 80))  # long labels wrap
+        if first + sum(widths) <= room:
+            break
+    return size, [first, *widths]
 
 
 def _rule(cell: Any, edges: list[str]) -> None:

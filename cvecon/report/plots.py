@@ -1,5 +1,6 @@
 """Figures. matplotlib is the `plot` extra, so it is imported only here, on first use."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from functools import partial
 from importlib.util import find_spec
@@ -55,8 +56,8 @@ def intervals(
     )
     axes.hlines(places, low.clip(-reach), high.clip(max=reach), color=COLOUR, linewidth=2)
     axes.plot(values, places, "o", color=COLOUR)
-    axes.set_yticks(places, [literal(name) for name in names])
-    axes.set(ylim=(len(names) - 0.5, -0.5), xlabel=literal(label))
+    axes.set_yticks(places, [literal(textwrap.fill(str(name), 36)) for name in names])
+    axes.set(ylim=(len(names) - 0.5, -0.5), xlabel=literal(textwrap.fill(label, 40)))
     axes.locator_params(axis="x", nbins=5)
 
 

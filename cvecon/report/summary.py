@@ -1,6 +1,6 @@
 """A summary, and the formats that it can be written in."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
@@ -100,6 +100,13 @@ class Summary:
         index = pd.Index([line[0] for line in grid.text], name=grid.header[0])
         return pd.DataFrame([line[1:] for line in grid.text], index, grid.header[1:])
 
+    def _with_notes(self, given: Any) -> Summary:
+        """For a `notes=` argument."""
+        if given is None or given is True:
+            return self
+        listed = [given] if isinstance(given, str) else [] if given is False else given
+        return replace(self, notes=[str(note) for note in listed if note], own_notes=True)
+
     def _grid(self, digits: int | None, stars: bool | None) -> Grid:
         digits = self.digits if digits is None else digits
         if digits is not None:
@@ -126,11 +133,3 @@ class Displayed:
 
     def _repr_html_(self) -> str:
         return self.summary().as_html()  # type: ignore[attr-defined]
-
-
-def chosen_notes(given: Any, usual: list[str]) -> tuple[list[str], bool]:
-    """The notes for a `notes=` argument, and whether they are the user's own."""
-    if given is None or given is True:
-        return usual, False
-    listed = [given] if isinstance(given, str) else [] if given is False else given
-    return [str(note) for note in listed if note], True

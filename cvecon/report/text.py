@@ -56,7 +56,7 @@ def _fact_lines(facts: list[tuple[str, str]], width: int) -> list[str]:
     half = (width - 3) // 2
     lines, short = [], []
     for name, value in facts:
-        if name == "Formula" or len(name) + len(value) + 2 > half:
+        if name in ("Formula", "First", "Second") or len(name) + len(value) + 2 > half:
             lead = f"{name}:".ljust(15)
             lines += textwrap.wrap(value, width, initial_indent=lead, subsequent_indent=" " * 15)
         else:

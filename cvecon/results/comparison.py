@@ -14,7 +14,7 @@ from cvecon.errors import check_choice, check_fraction, check_non_negative, sugg
 from cvecon.inference.confidence_set import subsampling_pvalues
 from cvecon.inference.pair_tests import adjust_pvalues
 from cvecon.report import plots
-from cvecon.report.summary import Displayed, Summary, chosen_notes
+from cvecon.report.summary import Displayed, Summary
 from cvecon.results import describe
 from cvecon.results.cv import CVResults
 from cvecon.results.maketables import InMaketables
@@ -132,13 +132,15 @@ class ModelComparison(Displayed, InMaketables):
     def average(self, weights: str | Mapping[Any, float] | Sequence[float] = "equal") -> CVResults:
         """The error of the models' combined prediction.
 
-        `weights` is `"equal"`, a weight for each model, or `"stacking"`, which learns weights that
-        are not negative and sum to one inside each fold.
+        `weights` is `"equal"`, a weight for each model (a dict or a Series goes by name), or
+        `"stacking"`, which learns weights that are not negative and sum to one inside each fold.
         """
         if isinstance(weights, str):
             if check_choice("weights", weights, ("equal", "stacking")) == "stacking":
                 return self._combined(Rule("Stacking"))
             weights = [1.0] * len(self.results)
+        if isinstance(weights, pd.Series):
+            weights = weights.to_dict()
         given = (
             dict(weights)
             if isinstance(weights, Mapping)
@@ -191,9 +193,11 @@ class ModelComparison(Displayed, InMaketables):
         """
         parts = chosen_parts(metrics)
         table = race_table(self, check_fraction("alpha", alpha), parts, order, relative)
-        shown, own = chosen_notes(notes, self._summary_notes(parts))
-        facts = shared_facts(self._contest.lead)
-        return Summary("Cross-Validation Comparison", facts, table, shown, digits, stars, own)
+        usual = self._summary_notes(parts)
+        facts = shared_facts(self._contest.lead, self._contest.evaluations[0].dependence)
+        return Summary(
+            "Cross-Validation Comparison", facts, table, usual, digits, stars
+        )._with_notes(notes)
 
     def plot(self, alpha: float = 0.05) -> Any:
         """Each model's interval, beside its paired difference, as a matplotlib figure."""

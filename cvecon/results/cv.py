@@ -1,5 +1,6 @@
 """The result of one cross-validation."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -208,15 +209,28 @@ class CVResults(Displayed, InMaketables):
         return pd.DataFrame([row])
 
     def summary(
-        self, alpha: float = 0.05, method: str = "refined", *, digits: int | None = None
+        self,
+        alpha: float = 0.05,
+        method: str = "refined",
+        *,
+        notes: Any = True,
+        digits: int | None = None,
     ) -> Summary:
-        """The printable table, which can also be written as LaTeX, Word and more."""
+        """The printable table, which can also be written as LaTeX, Word and more.
+
+        `notes` is your own text in place of the usual notes, or False for none.
+        """
+        return replace(self._summary(alpha, method), digits=digits)._with_notes(notes)
+
+    def _summary(self, alpha: float, method: str) -> Summary:
         run, task = self._run, self._run.task
         rows = [self._row("CV error", alpha, method)]
         rows += [each._row(f"  {name}", alpha, method) for name, each in self.equations.items()]
         notes = [describe.estimand(run), METHODS[method]]
         if method == "refined" and (task.plan.fits_nothing or not run.evaluation.folds):
             notes[-1:] = ["The standard error allows for estimation error."] * run.root_n
+        elif method == "refined" and not (run.root_n or run.evaluation.influence.any()):
+            notes[-1] = "The standard error allows for overlapping training folds."
         if method == "refined" and run.evaluation.left_out is not None:
             notes[-1] = describe.THIN_LEVELS
         elif method == "refined" and self.adjusted != self.cv_error:
@@ -238,7 +252,7 @@ class CVResults(Displayed, InMaketables):
             facts + hits,
             notes + about_hits + selection_notes(run) + describe.model_notes(run),
         )
-        return Summary("Cross-Validation Results", facts, Table(header, rows), notes, digits)
+        return Summary("Cross-Validation Results", facts, Table(header, rows), notes)
 
     def compare(
         self,

@@ -227,6 +227,8 @@ def _lighter_loss(run: Run) -> str:
             replace(run.evaluation, loss=errors, left_out=None)
         ):
             return "On this sample, loss='absolute' has no such problem."
+    if run.scorer.predicts_classes:
+        return "A rare class or a few confident mistakes cause this."
     if run.task.loss.name == "squared":
         return "Try loss='absolute', or a model of the outcome's log."
     return "Try a model of the outcome's log, or a bounded loss."

@@ -9,7 +9,7 @@ import pandas as pd
 from cvecon.report import plots
 from cvecon.report.cells import Cell, Estimate, Marked, Table, interval_head
 from cvecon.report.prose import Fact
-from cvecon.report.summary import Summary, chosen_notes
+from cvecon.report.summary import Summary
 from cvecon.results import describe
 from cvecon.results.comparison import ModelComparison
 from cvecon.results.cv import CVResults
@@ -56,7 +56,9 @@ class HorizonResults(Keyed[int, CVResults]):
         rows = pd.concat([each.to_frame(alpha) for each in self.values()])
         return rows.set_axis(pd.Index(list(self), name="horizon"))
 
-    def summary(self, alpha: float = 0.05, *, digits: int | None = None) -> Summary:
+    def summary(
+        self, alpha: float = 0.05, *, notes: Any = True, digits: int | None = None
+    ) -> Summary:
         """The printable table, with a row for each horizon."""
         runs = {f"h = {horizon}": each._run for horizon, each in self.items()}
         task = next(iter(runs.values())).task
@@ -83,8 +85,10 @@ class HorizonResults(Keyed[int, CVResults]):
             *_facts(list(runs.values())),
         ]
         units = {1: "loss", 2: "loss"} | ({3: "rmse"} if squared else {})
-        notes = ["Standard errors are in parentheses.", *describe.caveats_of(runs)]
-        return Summary("Cross-Validation Results", facts, Table(header, rows, units), notes, digits)
+        usual = ["Standard errors are in parentheses.", *describe.caveats_of(runs)]
+        return Summary(
+            "Cross-Validation Results", facts, Table(header, rows, units), usual, digits
+        )._with_notes(notes)
 
     def plot(self, alpha: float = 0.05) -> Any:
         """The error and its interval at each horizon, as a matplotlib figure."""
@@ -157,9 +161,9 @@ class HorizonComparison(Keyed[int, ModelComparison]):
             columns += [_entries(race, names, relative, root) for race in races.values()]
             meanings.append(meaning)
         table = Table(header, [list(row) for row in zip(*columns, strict=True)])
-        shown, own = chosen_notes(notes, [*dict.fromkeys(meanings), *self._notes(stars)])
+        usual = [*dict.fromkeys(meanings), *self._notes(stars)]
         facts = _facts([race._contest.lead for race in self.values()])
-        return Summary("Forecast Comparison", facts, table, shown, digits, stars, own)
+        return Summary("Forecast Comparison", facts, table, usual, digits, stars)._with_notes(notes)
 
     def _under(self, metric: Any) -> HorizonComparison:
         if metric is None:

@@ -10,16 +10,18 @@ from cvecon.design.formula import Term
 from cvecon.parallel import SERIAL
 from cvecon.report import plots
 from cvecon.report.cells import Cell, Estimate, PValue, Table
+from cvecon.report.prose import readable
 from cvecon.report.summary import Summary
 from cvecon.results import describe
 from cvecon.results.keyed import Keyed
+from cvecon.results.maketables import InMaketables
 from cvecon.results.pair import PairComparison, compare_pair
 from cvecon.results.wording import error_head, model_facts, shared_facts
 from cvecon.studies.align import align
 from cvecon.studies.run import Run
 
 
-class Importance(Keyed[str, PairComparison]):
+class Importance(Keyed[str, PairComparison], InMaketables):
     """A mapping from each term to the comparison of the model without it and the model with it.
 
     A positive difference means that the term helps. Each comparison's own interval is for that term
@@ -43,7 +45,12 @@ class Importance(Keyed[str, PairComparison]):
         return rows.sort_values("adjusted", ascending=False, kind="stable")
 
     def summary(
-        self, alpha: float = 0.05, *, digits: int | None = None, stars: bool = False
+        self,
+        alpha: float = 0.05,
+        *,
+        notes: Any = True,
+        digits: int | None = None,
+        stars: bool = False,
     ) -> Summary:
         """The printable table."""
         header = [
@@ -54,7 +61,7 @@ class Importance(Keyed[str, PairComparison]):
         ]
         rows: list[list[Cell]] = [
             [
-                str(term),
+                readable(str(term)),
                 Estimate(row["adjusted"], row["bse"], row["pvalue_adjusted"]),
                 (row["lower"], row["upper"]),
                 PValue(row["pvalue_adjusted"]),
@@ -62,24 +69,24 @@ class Importance(Keyed[str, PairComparison]):
             for term, row in self.to_frame(alpha).iterrows()
         ]
         task, terms = self._run.task, self._run.task.design.regressors.terms
-        notes = [
+        usual = [
             "Each row is the rise in the expected loss when the model is fitted without that term. "
             "Standard errors are in parentheses. The intervals and p-values hold for all terms "
             "at once.",
             *describe.caveats_of({"": self._run}),
         ]
         if any(term and set(term) < set(other) for term in terms for other in terms):
-            notes.insert(1, "A term is left out together with the interactions that contain it.")
+            usual.insert(1, "A term is left out together with the interactions that contain it.")
         facts = model_facts(task)
         facts += shared_facts(self._run)
         return Summary(
             "Out-of-Sample Importance",
             facts,
             Table(header, rows, {1: "loss", 2: "loss"}),
-            notes,
+            usual,
             digits,
             stars,
-        )
+        )._with_notes(notes)
 
     def plot(self, alpha: float = 0.05) -> Any:
         """Each term's estimate and joint interval, as a matplotlib figure."""
@@ -87,6 +94,10 @@ class Importance(Keyed[str, PairComparison]):
         estimates = {term: (row["adjusted"], (row["lower"], row["upper"])) for term, row in rows}
         label = f"Rise in the error without the term, with joint {1 - alpha:.0%} interval"
         return plots.interval_figure(estimates, label, zero=True)
+
+    def _coefficients(self) -> tuple[Run, dict[str, tuple[float, float, float]]]:
+        rows = self.to_frame()[["adjusted", "bse", "pvalue_adjusted"]].itertuples()
+        return self._run, {term: (value, bse, pvalue) for term, value, bse, pvalue in rows}
 
 
 def _without(run: Run, term: Term) -> Run:
@@ -96,8 +107,11 @@ def _without(run: Run, term: Term) -> Run:
     def others(terms: tuple[Term, ...]) -> tuple[Term, ...]:
         return tuple(each for each in terms if not set(term) <= set(each))
 
+    kept = others(design.regressors.terms)
+    if () not in kept and all(design.regressors.factors[name].has_margins for name in term):
+        kept = ((), *kept)  # this factor's dummies stood in for the constant
     design = replace(
-        design.with_terms(others(design.regressors.terms)),
+        design.with_terms(kept),
         formula=f"{design.formula}, without {':'.join(term)}",
         instruments=others(design.instruments),
         own_lags=tuple(lag for lag in design.own_lags if (lag.column,) != term),

@@ -75,7 +75,8 @@ class Context:
             name, formula = run.task.model.name, run.task.design.formula
             said = f"The {place.lower()} model is {name}, {readable(formula)}."
             models.append((place, Fact(f"{name}, {formula}", said)))
-        facts = shared_facts(self.second if self.first.task.plan.fits_nothing else self.first)
+        lead = self.second if self.first.task.plan.fits_nothing else self.first
+        facts = shared_facts(lead, self.difference().dependence)
         shown = {"Loss": ("Score", Fact(self.statistic))} if self.statistic else {}
         return models + [shown.get(fact[0], fact) for fact in facts]
 
@@ -145,7 +146,9 @@ class PairComparison(Displayed, InMaketables):
         rest |= {} if self.rate is None else {"rate": self.rate}
         return pd.DataFrame([{**numbers, "lower": lower, "upper": upper, **rest}])
 
-    def summary(self, alpha: float = 0.05, *, digits: int | None = None) -> Summary:
+    def summary(
+        self, alpha: float = 0.05, *, notes: Any = True, digits: int | None = None
+    ) -> Summary:
         """The printable table."""
         header = [
             "",
@@ -159,7 +162,7 @@ class PairComparison(Displayed, InMaketables):
         if self.alternative != "two-sided":
             header[-2:] = ["lower", "upper"]
         row = [
-            "Difference",
+            " in ".join(filter(None, ["Difference", self._context.statistic])),
             self.difference,
             self.adjusted,
             self.bse,
@@ -175,13 +178,16 @@ class PairComparison(Displayed, InMaketables):
             facts = [fact for fact in facts if fact[0] not in ("Std. Error", "Seed")]
             facts.append(("Statistic", f"{self.statistic:.3f}"))
         facts += [] if self.rate is None else [("Rate", f"n^{self.rate:.3f}")]
-        notes = [
+        usual = [
             self._sign_note(),
             self._test_note(),
             *caveats_of({"First model": self._context.first, "Second model": self._context.second}),
             *self._context.notes,
         ]
-        return Summary("Cross-Validation Comparison", facts, Table(header, [row]), notes, digits)  # type: ignore[list-item]
+        table = Table(header, [row])  # type: ignore[list-item]
+        return Summary("Cross-Validation Comparison", facts, table, usual, digits)._with_notes(
+            notes
+        )
 
     def by(self, column: Any) -> Subgroups:
         """The comparison inside each level of a column, and a test that the differences are equal.

@@ -1,7 +1,7 @@
 """The table of a comparison of several models, with the columns and rows that the author chose."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from cvecon.errors import check_choice, check_flag
@@ -58,6 +58,9 @@ def race_table(
         for column in _columns(race, part, alpha, check_flag("relative", relative))
     ]
     columns = list({column.head: column for column in columns}.values())
+    if any(part not in PARTS for part in parts):  # other losses stand beside the tested one
+        tested = f"{loss_head(race._contest.lead.task.loss)} difference"
+        columns = [replace(each, head=each.head.replace("Difference", tested)) for each in columns]
     if race._whiteness:
         pvalues = race._table["whiteness_pvalue"]
         columns.insert(
@@ -117,11 +120,10 @@ def _metric(race: Any, metric: Any, relative: bool) -> list[Column]:
     if isinstance(metric, str) and metric in SCORES:
         scores = {name: each.score(metric) for name, each in results.items()}
         found = {name: Estimate(each.value, each.bse) for name, each in scores.items()}
-        if metric == "rmse" and race._contest.thin:
-            found = {
-                n: Estimate(each._result.adjusted**0.5, each.bse) for n, each in scores.items()
-            }
         head = what = unit = SCORES[metric]
+        if metric in ("rmse", "r2") and race._contest.thin:
+            found = {name: _from_adjusted(each) for name, each in scores.items()}
+            head = f"{head} of adjusted error"
         relative = relative and metric in RATIOS
     else:
         if metric != "error":
@@ -133,8 +135,8 @@ def _metric(race: Any, metric: Any, relative: bool) -> list[Column]:
         head = what = unit = loss_head(loss)
         if metric == "error":
             head, unit = error_head(loss), "loss"
-            head = f"Adjusted {head}" if race._contest.thin else head
             what, power = ("RMSE", 0.5) if loss.name == "squared" else (what, 1.0)
+        head = f"Adjusted {head}" if race._contest.thin else head
         if relative and loss.signed:
             raise ValueError(f"The {loss.name} loss can be negative, so its ratios mean nothing.")
     columns = [Column(head, dict(found), unit)]
@@ -144,3 +146,10 @@ def _metric(race: Any, metric: Any, relative: bool) -> list[Column]:
         }
         columns.append(Column(f"Relative {what}", ratios, f"ratio of {what}"))
     return columns
+
+
+def _from_adjusted(score: Any) -> Estimate:
+    """The RMSE or the R-squared, on the footing of the errors beside it."""
+    ratio = score._result.adjusted / (score._result.cv_error or 1)
+    value = score.value * ratio**0.5 if score.name == "rmse" else 1 - (1 - score.value) * ratio
+    return Estimate(value, score.bse)

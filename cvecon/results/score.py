@@ -16,6 +16,7 @@ from cvecon.metrics.losses import hit
 from cvecon.report.cells import Table
 from cvecon.report.summary import Displayed, Summary
 from cvecon.results import describe
+from cvecon.results.maketables import InMaketables
 from cvecon.results.pair import PairComparison, compare_statistics
 from cvecon.results.wording import model_facts, shared_facts
 from cvecon.studies import statistics
@@ -33,7 +34,7 @@ SCORES = {
 
 
 @dataclass(frozen=True, repr=False)
-class Score(Displayed, ABC):
+class Score(Displayed, InMaketables, ABC):
     """A figure such as the RMSE or the AUC, with its standard error and interval."""
 
     name: str
@@ -64,16 +65,22 @@ class Score(Displayed, ABC):
             raise ValueError(f"The scores {self.name} and {other.name} cannot be compared.")
         return self._compare(other, **settings)
 
-    def summary(self, alpha: float = 0.05, *, digits: int | None = None) -> Summary:
+    def summary(
+        self, alpha: float = 0.05, *, notes: Any = True, digits: int | None = None
+    ) -> Summary:
         """The printable table."""
         run = self._result._run
         facts = model_facts(run.task)
         facts += [fact for fact in shared_facts(run) if fact[0] != "Loss"]
         header = ["", "estimate", "std err", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
         table = Table(header, [[SCORES[self.name], self.value, self.bse, *self.conf_int(alpha)]])
-        return Summary(
-            "Cross-Validation Score", facts, table, describe.caveats_of({"": run}), digits
-        )
+        usual = describe.caveats_of({"": run})
+        if self.name == "auc" and not (run.task.plan.fits_nothing or run.splits[0].forward_only):
+            usual.insert(0, "The AUC counts the pairs of rows that are in the same fold.")
+        return Summary("Cross-Validation Score", facts, table, usual, digits)._with_notes(notes)
+
+    def _coefficients(self) -> tuple[Run, dict[str, tuple[float, float, float]]]:
+        return self._result._run, {SCORES[self.name]: (self.value, self.bse, np.nan)}
 
     def _compare(self, other: Score, **settings: Any) -> PairComparison:
         return self._result.compare(other._result, **settings)

@@ -11,10 +11,12 @@ from cvecon.report import plots
 from cvecon.report.cells import Cell, Estimate, PValue, Table, interval_head
 from cvecon.report.summary import Summary
 from cvecon.results.keyed import Keyed
+from cvecon.results.maketables import InMaketables
+from cvecon.studies.run import Run
 from cvecon.studies.subgroups import Levels
 
 
-class Subgroups(Keyed[Any, Any]):
+class Subgroups(Keyed[Any, Any], InMaketables):
     """A mapping from each level to its `CVResults`, or for two models to its `PairComparison`.
 
     The fits are those of all rows. Only the rows that are scored differ.
@@ -43,7 +45,9 @@ class Subgroups(Keyed[Any, Any]):
         rows = pd.concat([each.to_frame(alpha) for each in self.values()])
         return rows.set_axis(pd.Index(list(self), name=self._levels.name, tupleize_cols=False))
 
-    def summary(self, alpha: float = 0.05, *, digits: int | None = None) -> Summary:
+    def summary(
+        self, alpha: float = 0.05, *, notes: Any = True, digits: int | None = None
+    ) -> Summary:
         """The printable table, with the test that the levels are equal."""
         header = [
             self._levels.name,
@@ -54,7 +58,7 @@ class Subgroups(Keyed[Any, Any]):
         ]
         rows: list[list[Cell]] = [
             [
-                str(level),
+                _label(level),
                 each.nobs,
                 Estimate(
                     each.adjusted if self._paired or each._run.crossfit.left_out else each.cv_error,
@@ -66,16 +70,16 @@ class Subgroups(Keyed[Any, Any]):
             for level, each in self.items()
         ]
         pvalue, (top, bottom) = str(PValue(self.pvalue)), self._test.df
-        notes = [
+        usual = [
             "Standard errors are in parentheses. Each interval is for its own row.",
             f"The test that all are equal has F({top}, {bottom:.0f}) = {self.statistic:.2f} and "
             f"p {'< ' + pvalue[1:] if pvalue[0] == '<' else '= ' + pvalue}.",
         ]
         if self._levels.too_small:
             small = listing(self._levels.too_small, 12)
-            notes.append(f"Left out, because they have only one row, group or period: {small}.")
+            usual.append(f"Left out, because they have only one row, group or period: {small}.")
         if self._levels.missing:
-            notes.append(
+            usual.append(
                 f"Rows left out, because {self._levels.name} is missing: {self._levels.missing:,}."
             )
         title = f"Cross-Validation by {self._levels.name}"
@@ -83,9 +87,9 @@ class Subgroups(Keyed[Any, Any]):
             title,
             self._facts,
             Table(header, rows, {2: "loss", 3: "loss"}),
-            notes + self._notes,
+            usual + self._notes,
             digits,
-        )
+        )._with_notes(notes)
 
     def plot(self, alpha: float = 0.05) -> Any:
         """Each level's estimate and interval, as a matplotlib figure."""
@@ -93,6 +97,15 @@ class Subgroups(Keyed[Any, Any]):
         label = f"{self._what} by {self._levels.name}, with {interval_head(alpha)}"
         return plots.interval_figure(estimates, label, zero=self._paired)
 
+    def _coefficients(self) -> tuple[Run, dict[str, tuple[float, float, float]]]:
+        own = {_label(level): each._coefficients()[1] for level, each in self.items()}
+        return self._levels.run, {name: next(iter(rows.values())) for name, rows in own.items()}
+
     @property
     def _paired(self) -> bool:
         return hasattr(next(iter(self.values())), "difference")
+
+
+def _label(level: Any) -> str:
+    """Missing values turn a column of codes into floats."""
+    return str(int(level) if isinstance(level, float) and level.is_integer() else level)

@@ -1,7 +1,7 @@
 """The settings of a run, as a summary lists them and as a paper says them."""
 
 from cvecon.engine.task import Task
-from cvecon.inference.variance import Serial, TwoWay
+from cvecon.inference.variance import Dependence, Serial, TwoWay
 from cvecon.metrics.losses import Check, Loss
 from cvecon.report.prose import Fact, readable
 from cvecon.studies.run import Run
@@ -42,8 +42,9 @@ def model_facts(task: Task) -> list[tuple[str, str]]:
     ]
 
 
-def shared_facts(run: Run) -> list[tuple[str, str]]:
-    """What all models in a comparison have in common."""
+def shared_facts(run: Run, joint: Dependence | None = None) -> list[tuple[str, str]]:
+    """What all models in a comparison have in common. `joint` has the clusters of them all."""
+    dependence = joint if joint is not None and joint.dimensions else run.evaluation.dependence
     task, plan, count = run.task, run.task.plan, f"{run.scored.sum():,}"
     weighted = task.loss_weights is not None
     loss = f"The loss is {_names(task.loss)[1]}{', and its mean is weighted' * weighted}."
@@ -53,7 +54,7 @@ def shared_facts(run: Run) -> list[tuple[str, str]]:
         ("No. Observations", Fact(count, f"There are {count} observations.")),
         ("Folds", Fact(plan.describe(task.design, run.splits[0]), _folds(run))),
         ("Seed", Fact(str(plan.seed))),
-        ("Std. Error", Fact(run.evaluation.dependence.label, _dependence(run))),
+        ("Std. Error", Fact(dependence.label, _dependence(dependence))),
     ]
     if subgroup := task.design.subgroup_name:
         facts.append(("Subgroup", Fact(subgroup, f"Only rows with {subgroup} are scored.")))
@@ -91,8 +92,7 @@ def _folds(run: Run) -> str:
     )
 
 
-def _dependence(run: Run) -> str:
-    dependence = run.evaluation.dependence
+def _dependence(dependence: Dependence) -> str:
     if isinstance(dependence, Serial):
         return "Inference allows for serial correlation."
     if isinstance(dependence, TwoWay):

@@ -159,8 +159,9 @@ def _run_again(runs: list[Run], rows: list[Array | None], lead: Run) -> tuple[li
 
     rerun = [again(*each) for each in zip(runs, tasks, unchanged, strict=True)]
     what = "folds" if all(unchanged) else "rows"
+    count = scored.sum() if source.subgroup is None else len(scored)
     note = (
-        f"The models had different {what}, so they were run again on their {scored.sum():,} "
+        f"The models had different {what}, so they were run again on their {count:,} "
         f"common rows with the same folds."
     )
     return rerun, [note]

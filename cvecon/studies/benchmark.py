@@ -34,12 +34,20 @@ def r_squared(run: Run, alpha: float, always: bool = False) -> RSquared | None:
         run = run.restricted(known)
     elif plan.fits_nothing:
         name, predicted = "the mean outcome", np.full(len(sample), run.scorer.share @ sample.y)
+    elif plan.keeps_until is not None:
+        name = "each individual's mean up to the first origin"
+        early = sample.unit_weights * (np.asarray(sample.step) <= plan.keeps_until)
+        mass, sums = (np.bincount(sample.individuals, early * each) for each in (1, sample.y))
+        predicted = (sums / np.where(mass > 0, mass, 1))[sample.individuals]
     else:
         name = "the mean outcome of each training fold"
         centre, weights = sample.y.mean(), sample.unit_weights
         means = splits.training_sums(weights * (sample.y - centre)) / splits.training_sums(weights)
         predicted = centre + means[splits.fold_of_row]
-    losses = run.scorer.losses(predicted)
+    if plan.keeps_until is None:
+        losses = run.scorer.losses(predicted)
+    else:  # the scorer would lend it this model's trends
+        losses = run.scored * run.task.loss(sample.y, predicted)
     if np.ptp(sample.y) == 0 or not losses.any():
         return None
     value, std_error, low, high = intervals.r_squared(run.evaluation, losses, alpha)

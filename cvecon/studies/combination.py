@@ -84,6 +84,10 @@ class Combination(Model):
             if name != "log" or not self.lead.scorer.predicts_classes
         }
 
+    def inner_thin_levels(self, sample: Sample) -> list[Array]:
+        rows = np.asarray(sample.auxiliary)
+        return [codes[rows] for run in self.candidates.values() for codes in run.thin_levels]
+
     def fit(self, train: Sample, start: Any = None) -> CombinedFit:
         rows, runs = np.asarray(train.auxiliary), list(self.candidates.values())
         if np.array_equal(rows, np.arange(len(self.lead.scored))):

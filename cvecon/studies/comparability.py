@@ -1,11 +1,13 @@
 """Refuses to compare models that answer different questions."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cvecon.arrays import Array, is_nested
+from cvecon.design.design import Design
 from cvecon.metrics.losses import Custom
 from cvecon.numerics.effects import FEWEST_THIN_LEVELS
 from cvecon.studies.run import Run
@@ -77,7 +79,7 @@ def check_same_task(pair: str, first: Run, second: Run, rows: Any, other_rows: A
     if outside:
         return
     if a.plan.scheme == b.plan.scheme == "given":
-        if not _same_partition(*both(a.design.folds, b.design.folds)):  # type: ignore[arg-type]
+        if not _same_folds(a.design, b.design, both):
             refuse("folds, given explicitly", "Pass the same folds= to both, or leave folds out.")
     elif "rolling" in (a.plan.scheme, b.plan.scheme) or "given" not in (
         a.plan.scheme,
@@ -101,8 +103,8 @@ def learns_levels_unadjusted(run: Run, thin: list[Array]) -> bool:
     """
     if run.crossfit.left_out is not None or run.task.plan.fits_nothing:
         return False
-    if candidates := getattr(run.task.model, "candidates", None):
-        return any(each.crossfit.lead.sample.thin_levels for each in candidates.values())
+    if run.task.model.combines:
+        return bool(run.thin_levels)
     factors = run.crossfit.lead.design.regressors.used
     readable = (each for each in factors if each.categorical or not run.root_n)
     columns = (pd.factorize(each.values.reshape(len(thin[0]), -1)[:, 0])[0] for each in readable)
@@ -126,6 +128,23 @@ def _same_loss(first: Run, second: Run) -> bool:
     with np.errstate(all="ignore"):
         values = [loss(first.task.design.y[rows], first.predicted[rows]) for loss in losses]
     return bool(np.allclose(values[0], values[1], rtol=1e-9, atol=1e-12 * np.abs(values[0]).max()))
+
+
+def _same_folds(first: Design, second: Design, both: Callable[..., tuple[Array, Array]]) -> bool:
+    """Whether they test the same rows together, and train on the same rows for them."""
+    folds = both(first.folds, second.folds)
+    if not _same_partition(*folds):
+        return False
+    if first.training is None and second.training is None:
+        return True
+    examples = np.unique(folds[0], return_index=True)[1]  # one row of each fold
+    trains = [
+        np.asarray(each.folds)[:, None] != own[examples]
+        if each.training is None
+        else each.training[:, own[examples]]
+        for each, own in zip((first, second), folds, strict=True)
+    ]
+    return np.array_equal(*both(*trains))
 
 
 def _same_partition(first: Array, second: Array) -> bool:

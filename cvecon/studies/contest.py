@@ -22,7 +22,7 @@ class Contest:
 
     def __init__(self, runs: list[Run], evaluations: list[Evaluation], notes: list[str]) -> None:
         self.runs, self.evaluations, self.notes = runs, evaluations, notes
-        if any(run.crossfit.lead.sample.thin_levels for run in runs):  # each has its own
+        if any(run.thin_levels for run in runs):  # each has its own
             dimensions = [codes for each in evaluations for codes in each.dependence.dimensions]
             shared = clustered(dimensions, runs[0].scored)
             self.evaluations = [replace(each, dependence=shared) for each in evaluations]

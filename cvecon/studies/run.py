@@ -80,6 +80,10 @@ class Run:
         return self.crossfit.scored
 
     @property
+    def thin_levels(self) -> list[Array]:
+        return _thin_levels(self.task, self.crossfit)
+
+    @property
     def root_n(self) -> bool:
         return is_root_n(self.scorer, self.crossfit.passes[0].parts)
 
@@ -182,6 +186,11 @@ def point_estimate(task: Task, splits: Splits) -> float:
     return float(scorer.share @ scorer.losses(crossfit.passes[0].held_out))
 
 
+def _thin_levels(task: Task, crossfit: CrossFit) -> list[Array]:
+    sample = crossfit.main.sample
+    return sample.thin_levels + task.model.inner_thin_levels(sample)
+
+
 def _dependence(task: Task, crossfit: CrossFit) -> Dependence:
     design, splits, scored = task.design, crossfit.passes[0].splits, crossfit.scored
     clusters = [] if design.clusters is None else list(design.clusters.T)
@@ -192,7 +201,7 @@ def _dependence(task: Task, crossfit: CrossFit) -> Dependence:
         return Serial(len(design), first, task.plan.horizon)
     clusters += [] if design.groups is None else [design.groups]
     if not splits.forward_only:
-        return clustered(clusters + crossfit.lead.sample.thin_levels, scored)
+        return clustered(clusters + _thin_levels(task, crossfit), scored)
     periods = np.asarray(design.rank)
     groups, *others = coarsest(
         [codes for codes in clusters if not is_nested(codes, periods)] or clusters

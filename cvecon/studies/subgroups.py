@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cvecon.arrays import Array
 from cvecon.design.columns import sorted_codes
@@ -16,6 +17,7 @@ MOST_LEVELS = 200
 
 @dataclass(frozen=True, eq=False)
 class Levels:
+    run: Run  # on all of them
     name: str
     rows: dict[Any, Array]  # for each level, a mask of the scored rows
     too_small: list[Any]
@@ -35,7 +37,10 @@ def find_levels(run: Run, column: Any) -> Levels:
         source = Source({}) if kept is None else Source(kept, "")
         source.index = design.source_index
     name = column if isinstance(column, str) else str(getattr(column, "name", None) or "Subgroup")
-    codes, labels = sorted_codes(source.labels_of(column, "by")[design.position[run.scored]])
+    places = design.position[run.scored]
+    if not isinstance(column, str) and _only_scored(column, source.index, places):
+        source.index, places = source.index[np.sort(places)], np.argsort(np.argsort(places))
+    codes, labels = sorted_codes(source.labels_of(column, "by")[places])
     if len(labels) > MOST_LEVELS:
         raise ValueError(
             f"{name} has {len(labels):,} levels, and the limit is {MOST_LEVELS}. Group its values "
@@ -59,7 +64,12 @@ def find_levels(run: Run, column: Any) -> Levels:
         why = f" These have one row, group or period each: {listing(small)}." if small else ""
         raise ValueError(f"by needs two levels of {name} that can have a standard error.{why}")
     usable = {label: own for label, own in rows.items() if label not in small}
-    return Levels(name, usable, small, int(np.sum(codes < 0)))
+    return Levels(run, name, usable, small, int(np.sum(codes < 0)))
+
+
+def _only_scored(column: Any, index: pd.Index, places: Array) -> bool:
+    """Whether the values were made from `pointwise`, which lacks the rows that were dropped."""
+    return np.ndim(column) == 1 and len(column) == len(places) < len(index)
 
 
 def on_level(run: Run, levels: Levels, level: Any) -> Run:

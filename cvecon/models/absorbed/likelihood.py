@@ -124,7 +124,7 @@ def _penalised(
     unit = 1 if sample.trials is None else np.mean(problem.weights[used] / sample.trials[used])
     added = unit * shares / np.where(problem.weights > 0, problem.weights, 1)
     total = 1 + added * (model.kind == "Binomial")
-    y = (problem.y + added / 2) / total
+    y = (problem.y + model.event(problem.y[used]) * added / 2) / total
     pseudo = replace(problem, y=y, weights=problem.weights * total, signs=0 * problem.signs)
     return _maximum(model, sample, pseudo, start)
 
@@ -156,14 +156,10 @@ class AbsorbedGLMFit(AbsorbedFit):
         likelihood, binomial = self.model.likelihood, self.model.kind == "Binomial"
         fitted = likelihood.mean(self._index)
         mean = fitted - pull * (self.train.y - fitted)
-        if self.model.signs(
-            np.zeros(1), None
-        ).any():  # where it would diverge, Firth adds half an event
-            half = (
-                pull
-                / (2 + 2 * pull * binomial)
-                / (1 if self.train.trials is None else self.train.trials)
-            )
+        if self.model.signs(np.zeros(1), None).any():
+            # Where it would diverge, Firth adds half an event.
+            trials = 1 if self.train.trials is None else self.train.trials
+            half = self.model.event(self.train.y) * pull / (2 + 2 * pull * binomial) / trials
             if binomial:
                 mean = np.clip(mean, np.minimum(half, fitted), np.maximum(1 - half, fitted))
             else:

@@ -41,9 +41,13 @@ def instrumented(design: Design, projection: Projection, method: str) -> Any:
     blocks = [X[shared], X.drop(columns=shared), Z.drop(columns=shared)]
     weights = None if design.weights is None else pd.Series(design.weights, X.index)
     model = library_model(method, _outcome(design, projection), blocks, weights)
-    if design.clustering is None:
-        return model.fit()
-    return model.fit(cov_type="clustered", clusters=design.clustering)
+    if design.clustering is not None:
+        return model.fit(cov_type="clustered", clusters=design.clustering)
+    # linearmodels does not know of the degrees of freedom that the effects took.
+    result, rank = model.fit(), _rank(projection)
+    result._cov *= len(X) / max(len(X) - rank, 1)
+    result._df_model += rank
+    return result
 
 
 def likelihood(design: Design, projection: Projection, model: Any, index: Array) -> Any:

@@ -14,7 +14,7 @@ lazy from sklearn import base
 from cvecon.arrays import Array, Rows, scale_rows
 from cvecon.design.design import Design
 from cvecon.design.sample import Sample
-from cvecon.errors import FitError
+from cvecon.errors import FitError, listing
 from cvecon.metrics.losses import Deviance, Loss
 from cvecon.metrics.prediction import Prediction
 from cvecon.models.likelihood.families import make_family
@@ -115,6 +115,13 @@ class Learner(Model):
                 raise
             raise FitError(
                 f"{self.name} takes no sample_weight, so weights and exposures cannot be used."
+            ) from error
+        except ValueError as error:
+            if "dataframe" not in str(error):  # a column transformer lacks a column
+                raise
+            raise FitError(
+                f"{error} {self.name} sees the formula's columns, in which text is already coded "
+                f"as dummies: {listing(self._frame(train).columns, 12)}."
             ) from error
         return LearnerFit(self, learner, labelled)
 

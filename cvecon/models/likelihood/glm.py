@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from cvecon.metrics.losses import Deviance, LogDensity, Loss
 from cvecon.metrics.prediction import Prediction
 from cvecon.models.derivatives import Derivatives, through
 from cvecon.models.likelihood.families import make_family
-from cvecon.models.likelihood.separated import SeparatedFit, with_infinite_variance
+from cvecon.models.likelihood.separated import SeparatedFit, event_size, with_infinite_variance
 from cvecon.models.linear.index import fold_indices, linear_index, pending_folds, span_of, whitened
 from cvecon.models.protocols import Fit, FoldFits, Model
 from cvecon.numerics import newton
@@ -30,6 +30,7 @@ from cvecon.splits.splits import Splits
 lazy from cvecon.models.adapters import influence, results
 
 DISPERSED = ("Gaussian", "Gamma", "InverseGaussian")
+POSITIVE = ("Gamma", "InverseGaussian")
 UNBOUNDED_LINKS = ("Logit", "Probit", "CLogLog", "LogLog", "Cauchy")  # at both 0 and 1
 AT_LIMIT = 1e-3  # a fitted mean this near its outcome, relative to the average, may be separated
 
@@ -51,7 +52,7 @@ class GLM(Model):
         if self.kind == "Binomial" and design.y.shape[1:] == (2,):
             design = _as_proportions(design)
         y = super().check(design).y
-        positive = self.kind in ("Gamma", "InverseGaussian")
+        positive = self.kind in POSITIVE
         bad = y <= 0 if positive else (y < 0) & (self.kind != "Gaussian")
         bad |= (y > 1) & (self.kind == "Binomial")
         if bad.any():
@@ -104,7 +105,13 @@ class GLM(Model):
         data = results.Data(train.y, whitened(train, ours.span), train.unit_weights)
         with results.quietly():
             model = self.library_model(data, train, ours.span.rank)
-            params = model.fit(maxiter=500, tol_criterion="params", atol=0, rtol=1e-10).params
+            fit = partial(model.fit, maxiter=500, tol_criterion="params", atol=0, rtol=1e-10)
+            params = fit().params
+            index = data.exog @ params + offset_of(train)
+            if not np.isfinite(self.likelihood.deviance(train.y, index, train.unit_weights)):
+                # Its steps can cross to means that the family cannot have, and stay there.
+                near = _whitened_start(ours.span.whiten(train.X), train, ours.coef)
+                params = fit(start_params=near).params
         if not np.isfinite(params).all():
             raise FitError("statsmodels' GLM did not converge.")
         return replace(ours, coef=ours.span.whitening @ params)
@@ -173,13 +180,24 @@ class GLM(Model):
     def penalised(self, train: Sample) -> GLMFit:
         span, counts = span_of(train), train.counts
         Q = span.whiten(train.X)
-        params = newton.maximise_penalised(self.likelihood, Q, train.y, counts, offset_of(train))
+        unit, offset = self.event(train.y), offset_of(train)
+        if self.kind in ("Tweedie", "Gaussian"):
+            # Jeffreys' prior would depend on the dispersion. These get a Poisson's half event.
+            y = train.y + unit / 2 * Q.quadratic_forms(np.eye(span.rank)) / len(train)
+            params = newton.maximise(self.likelihood, Q, y, counts, offset, None)
+        else:
+            y, offset = train.y / unit, offset - np.log(unit)
+            params = newton.maximise_penalised(self.likelihood, Q, y, counts, offset)
         return GLMFit(self, train, span.whitening @ params, span)
+
+    def event(self, y: Array) -> float:
+        """The size of one event. A binomial's or negative binomial's outcome has no other unit."""
+        return event_size(y) if self.kind in ("Poisson", "Tweedie", "Gaussian") else 1.0
 
     def signs(self, y: Array, mean: Array | None) -> Array:
         """The way that each row's index could run off, given the means where a search stopped."""
         two_sided = self.kind == "Binomial" and self.link in UNBOUNDED_LINKS
-        one_sided = self.link == "Log" and self.kind not in DISPERSED
+        one_sided = self.link == "Log" and self.kind not in POSITIVE
         signs = 1 * (two_sided & (y == 1)) - 1 * ((two_sided or one_sided) & (y == 0))
         if mean is None or not y.any():
             return signs

@@ -16,6 +16,24 @@ lazy from cvecon.models.adapters import results
 
 DIVERGED = "Rows whose prediction diverges in training (separation), predicted by Firth's fit"
 
+LARGEST_COUNT = 1e6  # beyond it, rounding hides whether amounts are multiples of one step
+
+
+def event_size(y: Array) -> float:
+    """What one event is in the outcome's units, so that Firth's half of one scales with them.
+
+    It is the step between counts, or for amounts such as trade, the lowest decile above zero.
+    """
+    positive = y[y > 0]
+    if not len(positive):
+        return 1.0
+    gaps = np.diff(np.unique(positive), prepend=0)
+    step = gaps[gaps > 1e-12 * positive.max()].min()
+    counts = positive / step
+    if counts.max() < LARGEST_COUNT and np.abs(counts - counts.round()).max() < 1e-3:
+        return float(step)
+    return float(np.quantile(positive, 0.1))
+
 
 class Reporter(Protocol):
     def result_at_limit(self, design: Design, fit: SeparatedFit) -> Any: ...

@@ -23,7 +23,7 @@ from cvecon.numerics.span import whole_span
 from cvecon.splits.inner import tuning_splits
 lazy from cvecon.models.adapters import results
 
-GRID = 40  # penalties, about ten to a factor of ten, down to glmnet's default share of the largest
+PER_DECADE = 10  # penalties to each factor of ten
 AT_A_TIME = 10
 PAST_THE_BEST = 1.03  # once the inner error has risen this far, smaller penalties only overfit
 
@@ -56,8 +56,15 @@ class Lasso(Procedure):
         if self.penalties is not None:
             return np.unique(self.penalties)[::-1]
         largest = path.steepest() / max(self.l1_ratio, 1e-3)
-        smallest = 1e-4 if len(train) > train.X.width else 1e-2
-        return largest * np.geomspace(1, smallest, GRID) if largest else np.ones(1)
+        if not largest:
+            return np.ones(1)
+        share = 1e-4 if len(train) > train.X.width else 1e-2  # glmnet's
+        smallest = share * largest
+        if self.glm is None and self.l1_ratio < 1:
+            # The ridge part does not scale with the outcome, and must still span its whole range.
+            largest = largest if self.l1_ratio else 1 / share
+            smallest = share * min(largest, 1)
+        return np.geomspace(largest, smallest, round(PER_DECADE * np.log10(largest / smallest)))
 
     def _best(self, penalties: Array, folds: list[tuple[Path, Callable[[Array], Array]]]) -> int:
         """Each inner fold has its path, and gives the held-out losses of several coefficients."""
