@@ -46,6 +46,15 @@ def crossed(rng, n, years=30, signal=0.0):
     return pd.DataFrame({"firm": firm, "year": year, "x0": x[0], "x1": x[1], "y": y})
 
 
+def counties(rng, n, precision, years=10):
+    """Populations are lognormal. The noise's variance falls with this power of them."""
+    county = np.arange(n) // years
+    people, shock = np.exp(rng.standard_normal(n // years)), rng.standard_normal(n // years)
+    x, noise = rng.standard_normal((2, n))
+    y = x + (noise + shock[county] / 2) * people[county] ** (-precision / 2)
+    return pd.DataFrame({"county": county, "people": people[county], "x0": x, "y": y})
+
+
 def untreated(rng, n, periods=10, trends=0.05, signal=0.0):
     unit, year = np.divmod(np.arange(n), periods)
     x, errors = rng.standard_normal((2, n)), rng.standard_normal((n // periods, periods + 1))
@@ -99,6 +108,7 @@ OLS, MIXED, PPML = cvecon.cv_ols, cvecon.cv_mixed, cvecon.cv_poisson
 MOVERS, SLOPES = partial(workers, firms=60), partial(workers, periods=8, slopes=0.5)
 AKM, GRAVITY = "| worker + firm + year", "| exporter^year + importer^year + exporter^importer"
 TWO_WAY = {"cluster": ["firm", "year"]}
+WEIGHTED = {"cluster": "county", "weights": "people"}
 
 EFFECTS = [
     study("500 individuals x 4", 2000, workers, OLS, "y ~ x0 + x1 + C(worker)"),
@@ -106,6 +116,15 @@ EFFECTS = [
     study("Workers, 60 firms and years", 2000, MOVERS, OLS, f"y ~ x0 + x1 {AKM}"),
     study("Three-way gravity", 2400, trade, PPML, f"y ~ x0 + x1 {GRAVITY}", 240, 10, 400),
     study("Clustered by 50 firms and 30 years", 1500, crossed, OLS, "y ~ x0 + x1", **TWO_WAY),
+    study("100 weighted clusters", 1000, partial(counties, precision=0), OLS, "y ~ x0", **WEIGHTED),
+    study(
+        "The same, heavier ones more precise",
+        1000,
+        partial(counties, precision=1),
+        OLS,
+        "y ~ x0",
+        **WEIGHTED,
+    ),
     study("Counterfactual, 50 units", 500, untreated, imputed, "y ~ x0 + x1", samples=50),
     study(
         "Counterfactual, unit trends", 500, untreated, imputed, "y ~ x0 | unit[year]", samples=50

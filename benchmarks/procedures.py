@@ -85,6 +85,13 @@ PROCEDURES = [
         partial(auc, terms(5), groups="id"),
         1000,
     ),
+    Study(
+        "The same, one group in each fold",
+        1000,
+        partial(BINARY, groups=50),
+        partial(auc, terms(5), groups="id", k="loo"),
+        500,
+    ),
     Study("AUC of a forest", 500, BINARY, partial(auc, terms(5), function=FOREST), 300),
     *(Study("A subgroup of a quarter", n, noisier, subgroup, 1000) for n in (200, 2000)),
     *(

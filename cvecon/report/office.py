@@ -9,6 +9,7 @@ lazy import docx
 lazy import openpyxl
 lazy from docx import oxml, shared
 lazy from docx.enum.section import WD_ORIENT
+lazy from docx.enum.table import WD_CELL_VERTICAL_ALIGNMENT
 lazy from docx.enum.text import WD_ALIGN_PARAGRAPH
 lazy from openpyxl import styles
 
@@ -94,6 +95,8 @@ def to_docx(grid: Grid, caption: str, notes: list[str], file: Any) -> None:
         for place, (cell, text) in enumerate(zip(row.cells, line, strict=True)):
             paragraph, cell.width = cell.paragraphs[0], shared.Pt(widths[place])
             paragraph.add_run(_CONTROL.sub(" ", text)).font.size = shared.Pt(size)
+            paragraph.paragraph_format.space_after = shared.Pt(1)
+            cell.vertical_alignment = WD_CELL_VERTICAL_ALIGNMENT.BOTTOM
             paragraph.alignment = WD_ALIGN_PARAGRAPH.CENTER if place else WD_ALIGN_PARAGRAPH.LEFT
             _rule(
                 cell,
@@ -109,7 +112,7 @@ def to_docx(grid: Grid, caption: str, notes: list[str], file: Any) -> None:
 def _column_widths(lines: list[list[str]], room: int) -> tuple[int, list[int]]:
     """The largest type at which no number breaks, and the widths. All are in points."""
     labels, *lengths = (
-        max(*map(len, head.replace("-", "- ").split() or [""]), *map(len, column))
+        max(4, *map(len, head.replace("-", "- ").split()), *map(len, column))
         for head, *column in zip(*lines, strict=True)
     )
     for size in (10, 9, 8):
