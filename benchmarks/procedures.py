@@ -86,7 +86,7 @@ PROCEDURES = [
         1000,
     ),
     Study(
-        "The same, one group in each fold",
+        "The same, leaving out one group",
         1000,
         partial(BINARY, groups=50),
         partial(auc, terms(5), groups="id", k="loo"),

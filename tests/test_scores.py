@@ -200,9 +200,15 @@ def test_the_auc_of_one_group_in_each_fold_has_its_sampling_spread():
         rng = np.random.default_rng(seed)
         x = rng.normal(size=600)
         rows = {"x": x, "y": 1 * (x + rng.logistic(size=600) > 0), "g": np.arange(600) // 30}
-        scores.append(cv_logit("y ~ x", rows, groups="g", k="loo").score("auc"))
+        scores.append(cv_logit("y ~ x", rows, groups="g", folds="g").score("auc"))
     spread = np.std([each.value for each in scores])
     assert np.mean([each.bse for each in scores]) == pytest.approx(spread, rel=0.25)
+
+
+def test_leaving_out_one_group_still_ranks_across_groups():
+    data = make_data().assign(team=lambda d: d.id // 5)
+    one, five = (cv_logit("binary ~ x", data, groups="team", k=k).score("auc") for k in ("loo", 5))
+    assert one.value == pytest.approx(five.value)
 
 
 def test_subgroups_made_from_the_predictions():

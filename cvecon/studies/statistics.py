@@ -16,6 +16,7 @@ from cvecon.splits.splits import COARSE_FOLDS
 from cvecon.studies.run import Run
 
 AMPLE_ROWS = 5_000  # for each parameter; the folds' fits then differ too little to add variance
+GROUP_FOLDS = 5
 FEWEST_IN_A_FOLD = 10  # rows; smaller folds hold too few pairs
 
 
@@ -29,12 +30,14 @@ def of_chances(run: Run) -> Run:
     if isinstance(refusal := task.model.losses(design).get("brier"), str):
         raise ValueError(refusal.replace("loss='brier'", "This"))
     run, splits = run.scored_by(Squared("brier")), run.splits[0]
-    small = len(splits) > COARSE_FOLDS and len(splits.order) < FEWEST_IN_A_FOLD * len(splits)
-    if splits.forward_only or not small:
+    if splits.forward_only or len(splits) <= COARSE_FOLDS:
         return run
-    plan = replace(
-        task.plan, scheme="blocked" if task.serial else "kfold", k=COARSE_FOLDS, repeats=1
-    )
+    # With one group in a fold, its pairs would only say how well rows are ranked within groups.
+    by_group = design.groups is not None and task.plan.scheme == "kfold" and task.plan.k == "loo"
+    if not by_group and len(splits.order) >= FEWEST_IN_A_FOLD * len(splits):
+        return run
+    scheme, k = "blocked" if task.serial else "kfold", GROUP_FOLDS if by_group else COARSE_FOLDS
+    plan = replace(task.plan, scheme=scheme, k=k, repeats=1)
     return Run.of(replace(run.task, plan=plan))
 
 
