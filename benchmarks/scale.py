@@ -4,7 +4,9 @@ python -m benchmarks.scale [--write]
 """
 
 import argparse
+import gc
 import resource
+import sys
 import time
 from functools import partial
 
@@ -38,7 +40,14 @@ GROWTH_JOBS = [
 
 
 def cost(ours):
-    return peak_bytes(partial(printed, ours)), best_time(partial(printed, ours))[0]
+    def run():
+        gc.collect()  # or the last result would stay in memory beside this one
+        start = time.perf_counter()
+        printed(ours)
+        return time.perf_counter() - start
+
+    peak, times = peak_bytes(run), [run()]
+    return peak, min(times + [run() for _ in range(2 * (times[0] < 2))])
 
 
 def growth():
@@ -157,11 +166,12 @@ def main():
     parser.add_argument("--write", action="store_true", help="update the table in the docs")
     args = parser.parse_args()
     parts = (comparisons, growth, other_dimensions, large_inputs, worker_firm, refusals)
-    publish(
-        "scale",
-        [{"Job": job, "Measured": found} for part in parts for job, found in part()],
-        args.write,
-    )
+    rows = []
+    for part in parts:
+        for job, found in part():
+            rows.append({"Job": job, "Measured": found})
+            print(job, found, sep=" | ", file=sys.stderr, flush=True)
+    publish("scale", rows, args.write)
 
 
 if __name__ == "__main__":
