@@ -72,7 +72,7 @@ def _plain_foreign(values: Any) -> Column:
     """A narwhals series, which stands for one from polars or Arrow."""
     dtype = values.dtype
     if dtype == nw.Enum:
-        return pd.Categorical(values.to_numpy(), list(dtype.categories))
+        return from_enum(values, dtype)
     if (
         dtype == nw.Categorical
         and values.implementation.is_pyarrow()
@@ -85,6 +85,11 @@ def _plain_foreign(values: Any) -> Column:
         instants = values.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
         return pd.DatetimeIndex(instants, tz="UTC").tz_convert(dtype.time_zone).array
     return plain(values.to_numpy())
+
+
+def from_enum(values: Any, dtype: Any) -> Column:
+    """A narwhals series, in the order that its Enum declares."""
+    return pd.Categorical(values.cast(nw.String).to_numpy(), list(dtype.categories))
 
 
 def is_missing(column: Column) -> Array:

@@ -9,7 +9,7 @@ import pandas as pd
 lazy import narwhals as nw
 
 from cvecon.arrays import Array
-from cvecon.design.columns import Column, check_no_blanks, plain
+from cvecon.design.columns import Column, check_no_blanks, from_enum, plain
 from cvecon.errors import listing, suggestion
 
 
@@ -61,7 +61,7 @@ class Source:
         if not isinstance(self.data, pd.DataFrame):
             values, dtype = self.data.get_column(name), self.schema[name]  # type: ignore[index]
             if isinstance(dtype, nw.Enum):  # collecting one from DuckDB forgets its order
-                return pd.Categorical(values.cast(nw.String).to_numpy(), list(dtype.categories))
+                return from_enum(values, dtype)
             return values.to_native()
         if name not in self.data.columns:
             return self.index.get_level_values(name)

@@ -159,11 +159,11 @@ class Clustered(Dependence):
         # Heavy rows are often the precise ones, so a group must be large in weight and in rows.
         rows = share > 0
         sizes = [share, rows / rows.sum()] if np.ptp(share[rows]) else [share]
-        return max(jackknife, min(self._random_effects(column, each) for each in sizes))
+        return max(jackknife, min(self._random_effects(column, sums, each) for each in sizes))
 
-    def _random_effects(self, column: Array, share: Array) -> float:
+    def _random_effects(self, column: Array, sums: Array, share: Array) -> float:
         """The variance if `column / share` is a group's effect plus noise, alike in all groups."""
-        sums, mass = np.bincount(self.groups, column), np.bincount(self.groups, share)
+        mass = np.bincount(self.groups, share)
         scored, rows = mass > 0, share > 0
         if np.ptp(mass[scored]) < 1e-9 or rows.sum() <= self.count:
             return 0.0

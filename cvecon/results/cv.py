@@ -1,6 +1,5 @@
 """The result of one cross-validation."""
 
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -220,21 +219,18 @@ class CVResults(Displayed, InMaketables):
 
         `notes` is your own text in place of the usual notes, or False for none.
         """
-        return replace(self._summary(alpha, method), digits=digits)._with_notes(notes)
-
-    def _summary(self, alpha: float, method: str) -> Summary:
         run, task = self._run, self._run.task
         rows = [self._row("CV error", alpha, method)]
         rows += [each._row(f"  {name}", alpha, method) for name, each in self.equations.items()]
-        notes = [describe.estimand(run), METHODS[method]]
+        usual = [describe.estimand(run), METHODS[method]]
         if method == "refined" and (task.plan.fits_nothing or not run.evaluation.folds):
-            notes[-1:] = ["The standard error allows for estimation error."] * run.root_n
+            usual[-1:] = ["The standard error allows for estimation error."] * run.root_n
         elif method == "refined" and not (run.root_n or run.evaluation.influence.any()):
-            notes[-1] = "The standard error allows for overlapping training folds."
+            usual[-1] = "The standard error allows for overlapping training folds."
         if method == "refined" and run.evaluation.left_out is not None:
-            notes[-1] = describe.THIN_LEVELS
+            usual[-1] = describe.THIN_LEVELS
         elif method == "refined" and self.adjusted != self.cv_error:
-            notes[-1] += (
+            usual[-1] += (
                 " The adjusted error allows for their smaller size, and centres the interval."
             )
         if task.loss.name == "squared" and task.design.y.ndim == 1:
@@ -242,17 +238,19 @@ class CVResults(Displayed, InMaketables):
             rows.append(["RMSE", np.sqrt(self.cv_error), None, None, lower, upper])
             if method == "refined" and (found := r_squared(run, alpha)):
                 rows.append(["Out-of-sample R2", found.value, None, None, *found.interval])
-                notes.append(f"The R2 is measured against {found.benchmark}.")
+                usual.append(f"The R2 is measured against {found.benchmark}.")
         facts = model_facts(task)
         facts += [*shared_facts(run), ("Method", Fact(method))]
         facts.insert(5, ("Rows Dropped", Fact(f"{describe.dropped_rows(run):,}")))
         header = ["", "estimate", "adjusted", "std err", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
         hits, about_hits = describe.hit_facts(run)
-        facts, notes = (
+        facts, usual = (
             facts + hits,
-            notes + about_hits + selection_notes(run) + describe.model_notes(run),
+            usual + about_hits + selection_notes(run) + describe.model_notes(run),
         )
-        return Summary("Cross-Validation Results", facts, Table(header, rows), notes)
+        return Summary(
+            "Cross-Validation Results", facts, Table(header, rows), usual, digits
+        )._with_notes(notes)
 
     def compare(
         self,

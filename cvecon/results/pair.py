@@ -13,6 +13,7 @@ from cvecon.inference.equality import equal_means
 from cvecon.inference.evaluation import Evaluation, li_std_error
 from cvecon.inference.pair_tests import ALTERNATIVES, PairTest, StudentTest
 from cvecon.inference.subsampling import Subsamples
+from cvecon.inference.variance import Dependence
 from cvecon.parallel import Workers
 from cvecon.report import plots
 from cvecon.report.cells import PValue, Table
@@ -55,6 +56,7 @@ class Context:
 
     first: Run
     second: Run
+    dependence: Dependence  # that of the difference
     notes: list[str]
     difference: Callable[[], Evaluation]
     again: Callable[[Run, Run], PairComparison]  # the same test of two other runs
@@ -76,7 +78,7 @@ class Context:
             said = f"The {place.lower()} model is {name}, {readable(formula)}."
             models.append((place, Fact(f"{name}, {formula}", said)))
         lead = self.second if self.first.task.plan.fits_nothing else self.first
-        facts = shared_facts(lead, self.difference().dependence)
+        facts = shared_facts(lead, self.dependence)
         shown = {"Loss": ("Score", Fact(self.statistic))} if self.statistic else {}
         return models + [shown.get(fact[0], fact) for fact in facts]
 
@@ -343,7 +345,9 @@ def compare_pair(
     else:
         test = contest.refined(*places) if contest.is_fold_free(*places) else contest.test(*places)
     again = partial(_again, method=asked, alternative=alternative, **settings)
-    context = Context(first, second, notes, partial(contest.difference, *places), again)
+    context = Context(
+        first, second, one.dependence, notes, partial(contest.difference, *places), again
+    )
     nobs = int(first.scored.sum())
     alternative = alternative or "two-sided"
     return PairComparison(difference, test.estimate, method, alternative, nobs, rate, test, context)
@@ -366,7 +370,8 @@ def compare_statistics(
     contest = aligned.of_statistic([statistic(run) for run in aligned.runs])
     again = partial(compare_statistics, name=name, statistic=statistic, alternative=alternative)
     first, second = contest.runs
-    context = Context(first, second, aligned.notes, partial(contest.difference, 0, 1), again, name)
+    dependence, subtract = contest.evaluations[0].dependence, partial(contest.difference, 0, 1)
+    context = Context(first, second, dependence, aligned.notes, subtract, again, name)
     test, difference, nobs = (
         contest.refined(0, 1),
         contest.difference(0, 1).error,

@@ -1,7 +1,7 @@
 """The table of a comparison of several models, with the columns and rows that the author chose."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from cvecon.errors import check_choice, check_flag
@@ -52,15 +52,15 @@ def race_table(
     signed = race._contest.lead.task.loss.signed
     if relative is None:
         relative = race._baseline is not None and not signed
+    difference = "Difference"
+    if any(part not in PARTS for part in parts):  # other losses stand beside the tested one
+        difference = f"{loss_head(race._contest.lead.task.loss)} difference"
     columns = [
         column
         for part in parts
-        for column in _columns(race, part, alpha, check_flag("relative", relative))
+        for column in _columns(race, part, alpha, check_flag("relative", relative), difference)
     ]
     columns = list({column.head: column for column in columns}.values())
-    if any(part not in PARTS for part in parts):  # other losses stand beside the tested one
-        tested = f"{loss_head(race._contest.lead.task.loss)} difference"
-        columns = [replace(each, head=each.head.replace("Difference", tested)) for each in columns]
     if race._whiteness:
         pvalues = race._table["whiteness_pvalue"]
         columns.insert(
@@ -74,7 +74,7 @@ def race_table(
     return Table(["Model", *(column.head for column in columns)], rows, units)
 
 
-def _columns(race: Any, part: Any, alpha: float, relative: bool) -> list[Column]:
+def _columns(race: Any, part: Any, alpha: float, relative: bool, difference: str) -> list[Column]:
     table = dict(zip(race._ranked, race._table.to_dict("records"), strict=True))
     tested = {name: row for name, row in table.items() if name != race._reference}
     cells: dict[Any, Cell]
@@ -95,7 +95,9 @@ def _columns(race: Any, part: Any, alpha: float, relative: bool) -> list[Column]
         }
         return [
             Column(
-                f"Difference from {'best' if race._baseline is None else 'baseline'}", cells, "loss"
+                f"{difference} from {'best' if race._baseline is None else 'baseline'}",
+                cells,
+                "loss",
             )
         ]
     if part == "pvalue":

@@ -75,7 +75,7 @@ class Score(Displayed, InMaketables, ABC):
         header = ["", "estimate", "std err", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
         table = Table(header, [[SCORES[self.name], self.value, self.bse, *self.conf_int(alpha)]])
         usual = describe.caveats_of({"": run})
-        if self.name == "auc" and not (run.task.plan.fits_nothing or run.splits[0].forward_only):
+        if self.name == "auc" and not statistics.pools_folds(run):
             usual.insert(0, "The AUC counts the pairs of rows that are in the same fold.")
         return Summary("Cross-Validation Score", facts, table, usual, digits)._with_notes(notes)
 

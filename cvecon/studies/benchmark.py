@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cvecon.arrays import group_means
 from cvecon.inference import intervals
 from cvecon.studies.run import Run
 
@@ -37,8 +38,7 @@ def r_squared(run: Run, alpha: float, always: bool = False) -> RSquared | None:
     elif plan.keeps_until is not None:
         name = "each individual's mean up to the first origin"
         early = sample.unit_weights * (np.asarray(sample.step) <= plan.keeps_until)
-        mass, sums = (np.bincount(sample.individuals, early * each) for each in (1, sample.y))
-        predicted = (sums / np.where(mass > 0, mass, 1))[sample.individuals]
+        predicted = group_means(sample.individuals, sample.y, early)[sample.individuals]
     else:
         name = "the mean outcome of each training fold"
         centre, weights = sample.y.mean(), sample.unit_weights

@@ -41,6 +41,11 @@ def of_chances(run: Run) -> Run:
     return Run.of(replace(run.task, plan=plan))
 
 
+def pools_folds(run: Run) -> bool:
+    """Forecasts and predictions made elsewhere are one record, whichever fit made each."""
+    return run.task.plan.fits_nothing or run.splits[0].forward_only
+
+
 def auc(run: Run) -> Evaluation:
     """Each row's loss is the AUC plus its placement, so that their mean is the AUC.
 
@@ -48,7 +53,7 @@ def auc(run: Run) -> Evaluation:
     makes a weak model look worse than chance. Among forecasts, all pairs count.
     """
     passes, share, scored = run.crossfit.passes, run.scorer.share, run.scored
-    pooled = run.task.plan.fits_nothing or run.splits[0].forward_only
+    pooled = pools_folds(run)
     together = np.zeros(len(share), dtype=int)
 
     def placements(predicted: Array, blocks: Array = together) -> Array:
@@ -86,8 +91,8 @@ def calibration_slope(run: Run) -> Evaluation:
     """The predictions are taken as given, as is usual for this slope."""
     if run.predicted.shape != run.scored.shape:
         raise ValueError("The calibration slope needs one number as each row's prediction.")
-    splits, metric = run.splits[0], classification.calibration_slope
-    if not (run.task.plan.fits_nothing or splits.forward_only):
+    metric = classification.calibration_slope
+    if not pools_folds(run):
         # Otherwise it would measure only how the folds' means move against their held-out rows.
         fits = np.asarray(run.crossfit.passes[0].point_by_fold[:])  # type: ignore[index]
         if np.ptp(fits[:, run.scored], axis=1).max() <= 1e-12 * np.abs(fits[:, run.scored]).max():

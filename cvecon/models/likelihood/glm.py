@@ -20,7 +20,14 @@ from cvecon.metrics.prediction import Prediction
 from cvecon.models.derivatives import Derivatives, through
 from cvecon.models.likelihood.families import make_family
 from cvecon.models.likelihood.separated import SeparatedFit, event_size, with_infinite_variance
-from cvecon.models.linear.index import fold_indices, linear_index, pending_folds, span_of, whitened
+from cvecon.models.linear.index import (
+    fold_indices,
+    linear_index,
+    pending_folds,
+    project,
+    span_of,
+    whitened,
+)
 from cvecon.models.protocols import Fit, FoldFits, Model
 from cvecon.numerics import newton
 from cvecon.numerics.matrix import Matrix
@@ -110,7 +117,7 @@ class GLM(Model):
             index = data.exog @ params + offset_of(train)
             if not np.isfinite(self.likelihood.deviance(train.y, index, train.unit_weights)):
                 # Its steps can cross to means that the family cannot have, and stay there.
-                near = _whitened_start(ours.span.whiten(train.X), train, ours.coef)
+                near = project(data.exog, train, train.X.dot(ours.coef))
                 params = fit(start_params=near).params
         if not np.isfinite(params).all():
             raise FitError("statsmodels' GLM did not converge.")
